@@ -1,0 +1,1 @@
+"""Antenna arrays, the spherical wave, scenarios, and channel files."""

@@ -1,0 +1,1 @@
+"""Scores of a codec on a set of channels."""

@@ -1,0 +1,1 @@
+"""Recipes, objectives and the one trainer."""
