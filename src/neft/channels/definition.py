@@ -1,0 +1,111 @@
+"""The keys of a scenario file, with their defaults and limits."""
+
+import tomllib
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from neft.channels.layout import LIMITS
+from neft.errors import NeftError, unknown_name
+
+MAX_SCATTERERS = 1_000
+Number = TypeVar("Number")
+
+
+def _ascending(pair: list[float]) -> list[float]:
+    if len(pair) != 2 or pair[0] > pair[1]:
+        raise ValueError("it should be [lowest, highest]")
+    return pair
+
+
+Interval = Annotated[list[Number], AfterValidator(_ascending)]
+Degrees = Interval[Annotated[float, Field(ge=-360, le=360)]]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class Band(_Table):
+    carrier: float = Field(28e9, ge=1e6, le=1e13)
+    subcarriers: int = Field(1, ge=1, le=LIMITS["subcarriers"])
+    subcarrier_spacing: float | None = Field(None, gt=0, le=1e13)
+    synchronised: bool = True
+
+
+class Array(_Table):
+    antennas: int | str = 1024
+    origin: Literal["centre", "first"] = "centre"
+    gain_error_db: float = Field(0, ge=0, le=20)
+    phase_error_deg: float = Field(0, ge=0, le=360)
+    error_seed: int = 0
+
+
+class Region(_Table):
+    """Where the sources of waves stand, and how the array sees them."""
+
+    range: Interval[Annotated[float, Field(ge=1e-6, le=1e6)]] = [0.05, 0.5]
+    range_unit: Literal["rayleigh", "aperture", "metre"] = "rayleigh"
+    azimuth_deg: Degrees = [-60, 60]
+    elevation_deg: Interval[Annotated[float, Field(ge=-90, le=90)]] = [0, 0]
+    far_share: float = Field(0, ge=0, le=1)
+    visible: Interval[Annotated[float, Field(gt=0, le=1)]] = [1, 1]
+
+
+class Users(Region):
+    antennas: int = Field(1, ge=1, le=LIMITS["rx"])
+    orientation_deg: Degrees = [0, 360]
+
+
+class Scatterers(Region):
+    count: int = Field(0, ge=0, le=MAX_SCATTERERS)
+    rician_db: float = Field(0, le=200)  # -inf leaves no line of sight
+
+
+class Definition(_Table):
+    band: Band = Band()
+    array: Array = Array()
+    users: Users = Users()
+    scatterers: Scatterers = Scatterers()
+
+
+def parse_definition(text: str, name: str, overrides: dict[tuple[str, str], Any]) -> Definition:
+    """Check the TOML `text`, after setting each (table, key) of `overrides`."""
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise NeftError(f"{name} is not valid TOML: {error}.") from error
+    if not tables:
+        raise NeftError(f"{name} is empty; start from a copy of a preset.")
+    for (table, key), value in overrides.items():
+        if isinstance(tables.setdefault(table, {}), dict):
+            tables[table][key] = value
+    try:
+        definition = Definition.model_validate(tables)
+    except ValidationError as error:
+        raise NeftError(f"Scenario {name}: {_explain(error.errors()[0])}") from error
+    for table in ("users", "scatterers"):
+        given = getattr(definition, table).model_fields_set
+        if ("range" in given) != ("range_unit" in given):
+            raise NeftError(
+                f'Scenario {name}: give {table}.range together with range_unit = "metre", "aperture" or "rayleigh".'
+            )
+    if definition.scatterers.model_fields_set and "count" not in definition.scatterers.model_fields_set:
+        raise NeftError(
+            f"Scenario {name}: [scatterers] does not say how many there are; add scatterers.count."
+        )
+    return definition
+
+
+def _explain(fault: Any) -> str:
+    key = ".".join(fault["loc"][:2])
+    if fault["type"] == "model_type":
+        return f"{key} is a table; write [{key}] on a line of its own, with its keys below."
+    if fault["type"] != "extra_forbidden":
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it")
+        return f"{key} cannot be {fault['input']!r}; {reason}."
+    known = [f"{table}.{field}" for table, fields in Definition().model_dump().items() for field in fields]
+    homes = [full for full in known if full.endswith(f".{fault['loc'][-1]}")]
+    if homes:
+        return f"Key {key!r} is in the wrong table. Did you mean {' or '.join(homes)}?"
+    return str(unknown_name("key", key, [*Definition.model_fields, *known]))
