@@ -12,6 +12,8 @@ from neft.errors import NeftError
 from neft.modelfile import ModelFile
 
 MAX_BITS = 2**20
+# Of every codec that spends bits on the scale: 1e-12 to 1e4, with a decade to spare for a site's spread.
+QUANTISED_MAGNITUDES = (1e-13, 1e5)
 
 
 class Payloads(list[bytes]):
@@ -110,3 +112,10 @@ def rms(channels: np.ndarray) -> np.ndarray:
     flat = np.ascontiguousarray(channels, np.complex128).reshape(len(channels), -1)
     parts = flat.view(np.float64)
     return np.sqrt(np.vecdot(parts, parts) / flat.shape[1])
+
+
+def describe_quantisation(payload_type: np.dtype, bits: int, trained_bits: int | None) -> str:
+    """For tables: how a network's numbers became bits."""
+    if payload_type.kind == "f":
+        return "float32"
+    return "trained for bits" if bits == trained_bits else "quantised after training"
