@@ -12,6 +12,7 @@ import numpy as np
 from neft.channels.arrays import make_layout
 from neft.channels.base import Channels
 from neft.channels.layout import Layout
+from neft.channels.positions import read_text
 from neft.channels.splits import Splits
 from neft.errors import NeftError, unknown_name
 
@@ -91,7 +92,7 @@ def load_scenario(source: str | Path, *, array: Any = None, **overrides: Any) ->
         OVERRIDES[key]: np.asarray(value).tolist() for key, value in overrides.items() if value is not None
     }
     path = Path(source).expanduser()
-    text = _read_text(path) if path.suffix.lower() == ".toml" else preset_text(str(source))
+    text = read_text(path) if path.suffix.lower() == ".toml" else preset_text(str(source))
     definition = parse_definition(text, path.name, given)
     band, tx = definition.band, None
     if array is None:
@@ -107,12 +108,3 @@ def load_scenario(source: str | Path, *, array: Any = None, **overrides: Any) ->
     frequencies = {"carrier": band.carrier, "subcarrier_spacing": band.subcarrier_spacing}
     layout = make_layout(tx, definition.users.antennas, band.subcarriers, array=array, **frequencies)
     return Scenario(path.name, layout, definition)
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise NeftError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise NeftError(f"{path} is not UTF-8 text; save it again as UTF-8.") from error

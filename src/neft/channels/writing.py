@@ -1,0 +1,138 @@
+"""Channels into a .npy, .npz, MATLAB or HDF5 file, a block at a time and atomically."""
+
+import itertools
+import json
+import math
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from neft import atomic
+from neft.channels.axes import USUAL
+from neft.channels.formats import NOTE
+from neft.channels.layout import Layout
+from neft.errors import NeftError
+
+VARIABLE = "channels"
+MATLAB_V5_BYTES = 2**28  # v5 cannot be streamed, so larger sets go into v7.3
+_CHUNK_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class _Job:
+    blocks: Iterator[np.ndarray]  # C-ordered [rows, ...], in `dtype`
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    note: str
+
+    @property
+    def matrix_shape(self) -> tuple[int, ...]:
+        """`shape`, with a lone channel as one row."""
+        return self.shape if len(self.shape) > 1 else (1, *self.shape)
+
+    def placed(self) -> Iterator[tuple[slice, np.ndarray]]:
+        start = 0
+        for block in self.blocks:
+            yield slice(start, start + len(block)), block.reshape(-1, *self.matrix_shape[1:])
+            start += len(block)
+
+
+def write_channels(
+    path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, ...], layout: Layout, force: bool = False
+) -> None:
+    """Write complex blocks [rows, subcarrier, rx, tx] as one array of `shape`, in the first block's precision.
+
+    The suffix picks the format. All but .npy also keep the layout.
+    """
+    path = Path(path).expanduser()
+    write = next((write for suffix, write in _WRITERS.items() if path.name.lower().endswith(suffix)), None)
+    if write is None:
+        raise NeftError(f"Cannot tell a format from the name {path}; end it in {', '.join(SUFFIXES)}.")
+    shape = tuple(map(int, shape))
+    with atomic.writing(path, force) as scratch, scratch.open("w+b") as file:
+        counted = _counted(blocks, math.prod(shape), path)
+        first = next(counted)
+        dtype = np.dtype("<c8" if np.can_cast(first.dtype, np.complex64) else "<c16")
+        ordered = (np.ascontiguousarray(block, dtype) for block in itertools.chain([first], counted))
+        note = json.dumps({"variable": VARIABLE, "axes": USUAL[len(shape)], "layout": layout.to_json()})
+        write(file, _Job(ordered, shape, dtype, note))
+
+
+def _counted(blocks: Iterable[np.ndarray], entries: int, path: Path) -> Iterator[np.ndarray]:
+    seen = 0
+    for block in blocks:
+        seen += block.size
+        if seen > entries:
+            break
+        yield block
+    if seen != entries or not seen:
+        raise NeftError(f"Cannot write {path}: the channels do not fill its shape of {entries:,} entries.")
+
+
+def _npy(file: IO[bytes], job: _Job) -> None:
+    header = {"descr": job.dtype.str, "fortran_order": False, "shape": job.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for block in job.blocks:
+        file.write(block.data)
+
+
+def _npz(file: IO[bytes], job: _Job) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        with archive.open(f"{VARIABLE}.npy", "w", force_zip64=True) as member:
+            _npy(member, job)
+        with archive.open(f"{NOTE}.npy", "w") as member:
+            np.save(member, job.note)
+
+
+def _hdf5(file: IO[bytes], job: _Job) -> None:
+    import h5py
+
+    with h5py.File(file, "w") as hdf5:
+        hdf5.attrs[NOTE] = job.note
+        dataset = hdf5.create_dataset(VARIABLE, job.shape, job.dtype)
+        for rows, block in job.placed():
+            dataset[rows if len(job.shape) > 1 else ...] = block if len(job.shape) > 1 else block[0]
+
+
+def _matlab(file: IO[bytes], job: _Job) -> None:
+    if math.prod(job.shape) * job.dtype.itemsize > MATLAB_V5_BYTES:
+        return _matlab_v73(file, job)
+    from scipy.io import savemat
+
+    whole = np.empty(job.matrix_shape, job.dtype)
+    for rows, block in job.placed():
+        whole[rows] = block
+    savemat(file, {VARIABLE: whole, NOTE: job.note})
+
+
+def _matlab_v73(file: IO[bytes], job: _Job) -> None:
+    """HDF5 behind MATLAB's header, with the axes reversed and the parts as fields."""
+    import h5py
+
+    part, kind = ("<f4", b"single") if job.dtype.itemsize == 8 else ("<f8", b"double")
+    pair = np.dtype([("real", part), ("imag", part)])
+    count, *channel = job.matrix_shape
+    chunk = (*channel[::-1], min(count, max(1, _CHUNK_BYTES // (math.prod(channel) * pair.itemsize))))
+    with h5py.File(file, "w", userblock_size=512) as hdf5:
+        hdf5.attrs[NOTE] = job.note
+        dataset = hdf5.create_dataset(VARIABLE, job.matrix_shape[::-1], pair, chunks=chunk)
+        dataset.attrs["MATLAB_class"] = np.bytes_(kind)
+        for rows, block in job.placed():
+            dataset[..., rows] = np.ascontiguousarray(block.T).view(pair)
+    file.seek(0)
+    file.write(b"MATLAB 7.3 MAT-file, Created by: neft, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM")
+
+
+_WRITERS = {
+    ".npy": _npy,
+    ".npz": _npz,
+    ".h5": _hdf5,
+    ".hdf5": _hdf5,
+    ".v73.mat": _matlab_v73,
+    ".mat": _matlab,
+}
+SUFFIXES = tuple(_WRITERS)
