@@ -1,0 +1,81 @@
+"""Orthogonal matching pursuit over a polar-domain dictionary."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neft.channels.layout import Layout
+from neft.codecs.classical.sparse import Plan, SparseCodec, Terms
+from neft.errors import NeftError
+
+if TYPE_CHECKING:
+    from neft.codecs.classical.search import AtomSearch
+
+MOST_ATOMS = 128
+MOST_DIRECTIONS = 2**22
+MOST_ATOM_ENTRIES = 2**25  # 256 MB
+
+
+class PolarCodec(SparseCodec):
+    def __init__(self, layout: Layout, bits: int) -> None:
+        from neft.codecs.classical.dictionary import PolarDictionary
+
+        if layout.domain != "antenna":
+            raise NeftError(f"polar needs antennas, but these channels are {layout.domain}; use dft or pca.")
+        self._dictionary = PolarDictionary(layout)
+        directions = math.prod(self._dictionary.shape[1:3])
+        if directions > MOST_DIRECTIONS:
+            span = " × ".join(f"{span:,.0f}" for span in self._dictionary.spans)
+            raise NeftError(
+                f"An array of {span} wavelengths is too wide for polar; check --carrier, or use dft."
+            )
+        size = math.prod(self._dictionary.shape)
+        most = min(MOST_ATOMS, layout.entries, MOST_ATOM_ENTRIES // layout.entries)
+        super().__init__("polar", layout, bits, size, most, 0)
+        self._rows = max(1, min(self._rows, 2**19 // directions, 2**20 // self._plans[-1].count ** 2))
+
+    @cached_property
+    def _search(self) -> "AtomSearch":
+        from neft.codecs.classical.search import AtomSearch
+
+        return AtomSearch(self._dictionary)
+
+    def _pursue(self, shapes: np.ndarray) -> tuple[np.ndarray, Iterator[Terms]]:
+        (rows, entries), most = shapes.shape, self._plans[-1].count
+        indices = np.empty((rows, most), np.int64)
+        atoms = np.empty((rows, most, entries), np.complex64)
+        gram, products = np.empty((rows, most, most), complex), np.empty((rows, most), complex)
+        residuals = shapes
+        for new in range(most):
+            cells, atoms[:, new] = self._search(residuals)
+            indices[:, new] = np.ravel_multi_index(tuple(cells.T), self._dictionary.shape)
+            found = slice(new + 1)
+            products[:, new] = np.vecdot(atoms[:, new], shapes) / entries
+            gram[:, found, new] = np.vecdot(atoms[:, found], atoms[:, new, None]) / entries
+            gram[:, new, found] = gram[:, found, new].conj()
+            gains = _solve(gram[:, found, found], products[:, found], 0).astype(np.complex64)
+            residuals = shapes - (gains[:, None] @ atoms[:, found])[:, 0]
+
+        def terms(plan: Plan) -> Terms:
+            row, order = np.arange(rows)[:, None], np.argsort(indices[:, : plan.count], axis=1)
+            own = gram[row[..., None], order[..., None], order[:, None]]
+            # Close atoms would take large gains that cancel, and that quantisation would then upset.
+            gains = _solve(own, products[row, order], plan.noise)
+            return Terms(indices[row, order], gains, products[row, order], own)
+
+        return np.zeros(rows, np.int64), map(terms, self._plans)
+
+    def _synthesise(self, variants: np.ndarray, indices: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        cells = np.stack(np.unravel_index(indices.T, self._dictionary.shape), axis=-1)
+        shapes = np.zeros((len(gains), self.layout.entries), np.complex64)
+        for cell, gain in zip(cells, gains.T.astype(np.complex64), strict=True):
+            shapes += gain[:, None] * self._dictionary.atoms(cell)
+        return shapes
+
+
+def _solve(gram: np.ndarray, products: np.ndarray, ridge: float) -> np.ndarray:
+    """Least-squares gains [sample, term]. The least ridge covers float32 rounding and repeated atoms."""
+    return np.linalg.solve(gram + (ridge + 1e-5) * np.eye(gram.shape[-1]), products[..., None])[..., 0]

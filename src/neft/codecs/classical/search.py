@@ -1,0 +1,101 @@
+"""Find the atom of a polar dictionary that best matches a residual, without visiting every atom.
+
+To second order an atom is a chirp times a plane wave, so one FFT for each ring surveys a coarse grid. The
+true spherical wave at the survey's peak is then divided out, and the grid points around it are compared.
+"""
+
+import itertools
+
+import numpy as np
+from scipy.fft import fft2, fftn, next_fast_len
+
+from neft.codecs.classical.dictionary import PolarDictionary
+
+RING_STRIDE = 4  # the survey visits one ring in so many
+PADDING = 1.5  # the survey's FFT bins in a beamwidth
+MOST_NEIGHBOUR_ENTRIES = 2**19
+
+
+class AtomSearch:
+    def __init__(self, dictionary: PolarDictionary) -> None:
+        self._dictionary, layout = dictionary, dictionary.layout
+        antennas, halves = dictionary.antennas, dictionary.halves
+        # For the survey alone, freely placed antennas move to the nearest point of a finer lattice.
+        pitch = 0.25 if layout.positions else 0.5
+        places = np.rint((antennas[:2].T - antennas[:2].min(axis=1)) / pitch).astype(np.int64) * (halves > 0)
+        self._bins = [next_fast_len(int(PADDING * (last + 1))) for last in places.max(axis=0).tolist()]
+        self._places = np.ravel_multi_index(tuple(places.T), self._bins)
+        cosines = np.meshgrid(*(np.fft.fftfreq(size, pitch) for size in self._bins), indexing="ij")
+        self._cosines = np.stack(cosines, axis=-1).reshape(-1, 2)
+        self._squares = (antennas[:2] ** 2).sum(axis=0)
+
+        # The third order moves the survey's peak along the long side, by more the longer that is.
+        long_reach = 3 if halves[1] else min(24, MOST_NEIGHBOUR_ENTRIES // (16 * layout.tx) + 3)
+        reaches = np.minimum([RING_STRIDE - 1, long_reach, 2], np.array(dictionary.shape[:3]) - 1)
+        self._steps = np.array(list(itertools.product(*(range(-reach, reach + 1) for reach in reaches))))
+        turns = (self._steps[:, 1:] / np.maximum(halves, 1)) @ antennas[:2]
+        self._neighbours = (self._chirps(self._steps[:, :1]) * np.exp(-2j * np.pi * turns)).T.astype("c8")
+
+        self._rings = np.arange(0, dictionary.shape[0], RING_STRIDE)
+        self._ring_chirps = self._chirps(self._rings[:, None]).astype(np.complex64)
+        depth = np.maximum(1 - (self._cosines**2).sum(axis=1), 0)
+        self._last_ring = depth * dictionary.nearest_curvature / dictionary.ring_curvature
+        self._last_ring[np.abs(self._cosines).max(axis=1) > 1] = -1
+
+    def _chirps(self, rings: np.ndarray) -> np.ndarray:
+        """What flattens the wavefront of rings [n, 1], as [n, tx]."""
+        return np.exp(1j * np.pi * rings * self._dictionary.ring_curvature * self._squares)
+
+    def __call__(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The best cell [sample, 5] and its atom [sample, entry], for residuals [sample, entry]."""
+        # The best plane wave competes too, so that the pursuit moves on where the second order misleads.
+        far, near = (self._refine(cells, residuals) for cells in self._survey(self._strongest(residuals)))
+        far_match, near_match = (np.abs(np.vecdot(atoms, residuals)) for _, atoms in (far, near))
+        nearer = (near_match > far_match)[:, None]
+        return np.where(nearer, near[0], far[0]), np.where(nearer, near[1], far[1])
+
+    def _strongest(self, residuals: np.ndarray) -> np.ndarray:
+        """[sample, tx]: what the array sees at the strongest delay and receive beam."""
+        spectra = fft2(residuals.reshape(-1, *self._dictionary.layout.shape), axes=(1, 2))
+        spectra = spectra.reshape(len(residuals), -1, spectra.shape[-1])
+        return spectra[np.arange(len(spectra)), np.vecdot(spectra, spectra).real.argmax(axis=1)]
+
+    def _survey(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells [sample, 3] of the strongest plane wave and of the strongest chirp."""
+        rows = np.arange(len(vectors))
+        peaks, heights = np.empty((2, len(self._rings), len(rows)))
+        lattice = np.zeros((len(rows), len(self._cosines)), np.complex64)
+        in_line = np.array_equal(self._places, np.arange(len(self._places)))
+        places = slice(len(self._places)) if in_line else self._places
+        axes = (1, 2) if self._bins[1] > 1 else (1,)
+        for at, ring in enumerate(self._rings):
+            lattice[:, places] = vectors * self._ring_chirps[at]
+            spectra = np.abs(fftn(lattice.reshape(-1, *self._bins), axes=axes)).reshape(len(rows), -1)
+            spectra *= (ring <= self._last_ring).astype(np.float32)
+            peaks[at] = peak = spectra.argmax(axis=1)
+            heights[at] = spectra[rows, peak]
+
+        def cells(at: np.ndarray) -> np.ndarray:
+            cosines = self._cosines[peaks[at, rows].astype(np.int64)]
+            grid = np.rint((cosines + 1) * self._dictionary.halves).astype(np.int64)
+            return np.column_stack([self._rings[at], grid])
+
+        return cells(0 * rows), cells(heights.argmax(axis=0))
+
+    def _refine(self, cells: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The best cell near each of [sample, 3], and its atom."""
+        _, atoms = self._complete(cells, residuals)
+        rest = (residuals * atoms.conj()).reshape(len(cells), -1, len(self._squares)).sum(axis=1)
+        neighbours = cells[:, None] + self._steps
+        on_grid = ((neighbours >= 0) & (neighbours < self._dictionary.shape[:3])).all(axis=2)
+        best = np.where(on_grid, np.abs(rest @ self._neighbours), -1).argmax(axis=1)
+        return self._complete(cells + self._steps[best], residuals)
+
+    def _complete(self, cells: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Cells [sample, 3] with their best delay and receive beam added, and their atoms."""
+        dictionary = self._dictionary
+        waves = dictionary.waves(cells)
+        gains = np.vecdot(waves[:, :, None], residuals.reshape(-1, *dictionary.layout.shape))
+        best = np.abs(fft2(gains, dictionary.shape[3:])).reshape(len(cells), -1).argmax(axis=1)
+        cells = np.column_stack([cells, *np.unravel_index(best, dictionary.shape[3:])])
+        return cells, dictionary.atoms(cells, waves)
