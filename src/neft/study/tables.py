@@ -213,7 +213,7 @@ def _errors(comparison: Comparison) -> Table:
         if row.bit_error_rate:
             notes.append(f"Payload bits were flipped with probability {row.bit_error_rate:g}.")
     notes += [row.reason for row in comparison if isinstance(row, Unmet)]
-    columns = ["Codec", "Bits", "NMSE", "95% interval", "Mean of ratios", "Median", "95th pct."]
+    columns = ["Codec", "Bits", "NMSE", "95% interval", "Mean ratio", "Median", "95th pct."]
     rows = [[row.codec, row.bits, *figures(row)] for row in comparison]
     return Table("Error in dB", columns, rows, " ".join(filter(None, dict.fromkeys(notes))), keys=2)
 
