@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from neft.channels.layout import LIMITS
+from neft.channels.layout import LIMITS, LOWEST_CARRIER
 from neft.errors import NeftError, unknown_name
 
 MAX_SCATTERERS = 1_000
@@ -27,7 +27,7 @@ class _Table(BaseModel):
 
 
 class Band(_Table):
-    carrier: float = Field(28e9, ge=1e6, le=1e13)
+    carrier: float = Field(28e9, ge=LOWEST_CARRIER, le=1e13)
     subcarriers: int = Field(1, ge=1, le=LIMITS["subcarriers"])
     subcarrier_spacing: float | None = Field(None, gt=0, le=1e13)
     synchronised: bool = True
@@ -88,7 +88,8 @@ def parse_definition(text: str, name: str, overrides: dict[tuple[str, str], Any]
         given = getattr(definition, table).model_fields_set
         if ("range" in given) != ("range_unit" in given):
             raise NeftError(
-                f'Scenario {name}: give {table}.range together with range_unit = "metre", "aperture" or "rayleigh".'
+                f"Scenario {name}: give {table}.range together with "
+                'range_unit = "metre", "aperture" or "rayleigh".'
             )
     if definition.scatterers.model_fields_set and "count" not in definition.scatterers.model_fields_set:
         raise NeftError(

@@ -128,6 +128,8 @@ def _counting_order(name: str) -> list[Any]:
 def _choose(contents: Contents, wanted: str | None, file: Path) -> list[Variable]:
     """The variables that match `wanted`, or else the only one that could be channels."""
     variables = contents.variables
+    if not variables:
+        raise NeftError(f"{file} is empty or cut off: it holds no arrays.")
     if len(variables) == 1 and (wanted is None or not variables[0].name):
         return variables
     if wanted is not None:
@@ -233,11 +235,10 @@ def _refuse_offset(channels: StoredChannels, source: str, axes: Axes) -> None:
 def _cost2100(name: str, source: str, variable: Variable, how: str, options: _Options) -> StoredChannels:
     if options.axes or options.antennas:
         raise NeftError(f"{source} has the COST2100 layout, in angle and delay; drop --axes and --array.")
-    layout = Layout(1024, domain="angle-delay", **options.geometry)
-    how += ", as COST2100 [sample, part 2, angle 32 × delay 32] less its offset of 0.5"
-    axes = ("sample", "part", "tx")
-    flat = variable.reshaped_rows((2, 1024))
-    channels = StoredChannels(name, layout, flat, axes, how, options.conjugate, zero=0.5)
+    layout = Layout(32, subcarriers=32, domain="angle-delay", **options.geometry)
+    how += ", as COST2100 [sample, part, angle 32, delay 32] less its offset of 0.5"
+    axes, square = ("sample", "part", "tx", "subcarrier"), variable.reshaped_rows((2, 32, 32))
+    channels = StoredChannels(name, layout, square, axes, how, options.conjugate, zero=0.5)
     if abs(np.median(_first_parts(channels))) > 0.25:
         raise NeftError(
             f"{source} is real-valued but not centred on 0.5, as COST2100 files are; save it complex."

@@ -20,6 +20,7 @@ PART_FIELDS = ("real", "imag"), ("re", "im"), ("r", "i")
 
 # Takes an axis, a start and a stop, and gives that slice of the array.
 ReadSlab = Callable[[int, int, int], np.ndarray]
+Opener = Callable[[], AbstractContextManager[ReadSlab]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Variable:
     name: str  # fields of structs, members of groups and numbers of cells are joined by dots
     shape: tuple[int, ...]
     dtype: np.dtype
-    open: Callable[[], AbstractContextManager[ReadSlab]]
+    open: Opener
     # For an axis: over how many unwanted indices it is quicker to read on than to start another slab.
     stride: Callable[[int], int] = lambda axis: 0
 
@@ -135,6 +136,22 @@ def _reading(path: Path) -> Iterator[None]:
         raise NeftError(f"{path} is cut off or damaged ({reason}); save or copy it again.") from error
 
 
+def _reopened(path: Path, reader: Callable[[Path], AbstractContextManager[ReadSlab]]) -> Opener:
+    """Opens the file anew for each read, so that any number of files, threads and processes can work."""
+    path, listed = path.absolute(), path.stat()
+
+    @contextmanager
+    def opened() -> Iterator[ReadSlab]:
+        with _reading(path):
+            now = path.stat()
+            if (now.st_size, now.st_mtime_ns) != (listed.st_size, listed.st_mtime_ns):
+                raise NeftError(f"{path} has changed since it was opened; read it again.")
+            with reader(path) as read:
+                yield read
+
+    return opened
+
+
 def _slab(values: Any, axis: int, start: int, stop: int) -> np.ndarray:
     return values[(slice(None),) * axis + (slice(start, stop),)]
 
@@ -165,15 +182,15 @@ def _raw(path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype, offset:
         for index, piece in enumerate(pieces):
             file.seek(offset + (index * shape[axis] + start) * steps[axis])
             if file.readinto(piece) != len(piece):
-                raise EOFError("it has shrunk since it was opened")
+                raise EOFError("it ends before its array does")
         return pieces.reshape(-1).view(dtype).reshape(*shape[:axis], stop - start, *shape[axis + 1 :])
 
     @contextmanager
-    def reader() -> Iterator[ReadSlab]:
-        with _reading(path), path.open("rb") as file:
+    def reader(path: Path) -> Iterator[ReadSlab]:
+        with path.open("rb") as file:
             yield partial(read, file)
 
-    return Variable(name, shape, dtype, reader, lambda axis: 2**15 // steps[axis])
+    return Variable(name, shape, dtype, _reopened(path, reader), lambda axis: 2**15 // steps[axis])
 
 
 def _npy(path: Path, name: str, stream: IO[bytes], offset: int, size: int) -> Variable:
@@ -187,7 +204,7 @@ def _npy(path: Path, name: str, stream: IO[bytes], offset: int, size: int) -> Va
     if size > needed and not dtype.hasobject:
         raise NeftError(f"{path} goes on after its first array; save all the channels as one array.")
     stored = (shape[::-1] if fortran else shape) or (1,)
-    start = offset + needed - math.prod(shape) * dtype.itemsize
+    start = offset + stream.tell()
     variable = _raw(path, name, stored, dtype, start)
     return _transposed(variable) if fortran else variable
 
@@ -218,11 +235,12 @@ def _npz(path: Path, file: IO[bytes]) -> Contents:
 
 def _compressed(path: Path, member: Variable) -> Variable:
     @cache
-    def whole() -> Variable:
-        with _reading(path), np.load(path, allow_pickle=False) as archive:
+    def whole(path: Path) -> Variable:
+        with np.load(path, allow_pickle=False) as archive:
             return in_memory(member.name, archive[member.name])
 
-    return Variable(member.name, member.shape, member.dtype, lambda: whole().open(), _any_gap)
+    opener = _reopened(path, lambda path: whole(path).open())
+    return Variable(member.name, member.shape, member.dtype, opener, _any_gap)
 
 
 def _matlab(path: Path) -> Contents:
@@ -279,8 +297,8 @@ def _dataset(path: Path, name: str, dataset: Any) -> Variable:
     key, chunks = dataset.name, dataset.chunks or (1,) * dataset.ndim
 
     @contextmanager
-    def reader() -> Iterator[ReadSlab]:
-        with _reading(path), h5py.File(path, "r") as file:
+    def reader(path: Path) -> Iterator[ReadSlab]:
+        with h5py.File(path, "r") as file:
             yield partial(_slab, file[key])
 
-    return Variable(name, dataset.shape, dataset.dtype, reader, chunks.__getitem__)
+    return Variable(name, dataset.shape, dataset.dtype, _reopened(path, reader), chunks.__getitem__)

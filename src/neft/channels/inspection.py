@@ -11,7 +11,6 @@ from neft.channels.layout import Layout
 
 __all__ = ["AngleRangeMap", "Inspection", "angle_range_map", "inspect"]
 
-FAR_BETTER_DB = 1.0  # a conjugate that gathers this much more into one spherical wave is the right way round
 FITTED_ROWS = 24
 
 
@@ -24,11 +23,21 @@ class Inspection:
     layout: Layout
     magnitudes: tuple[float, float, float] | None  # least, median and greatest RMS entry of non-zero rows
     zero_rows: int
-    conjugate_gain_db: float | None  # how much more of the conjugate's power one spherical wave holds
+    # The mean share of a channel's power that one spherical wave holds: as read, and conjugated.
+    wave_shares: tuple[float, float] | None
 
     @property
     def conjugate_fits_better(self) -> bool:
-        return (self.conjugate_gain_db or 0) > FAR_BETTER_DB
+        return self._verdict() < 0
+
+    def _verdict(self) -> int:
+        """1 if the convention fits far better than its opposite, -1 if far worse, else 0."""
+        own, opposite = self.wave_shares or (0, 0)
+        # Scattering alone makes either side win by chance, and by more in fewer channels.
+        # What one wave explains is no matter of chance.
+        rows = max(1, min(self.count - self.zero_rows, FITTED_ROWS))
+        margin = 0.01 + (0.02 + 0.3 / rows) * min(1, 2 * (1 - max(own, opposite)))
+        return (own > opposite + margin) - (opposite > own + margin)
 
     def to_json(self) -> dict[str, Any]:
         extra = {"layout": self.layout.to_json(), "conjugate_fits_better": self.conjugate_fits_better}
@@ -45,32 +54,33 @@ class Inspection:
             least, median, greatest = self.magnitudes
             lines += [("Magnitude", f"{least:.2e} to {greatest:.2e}, median {median:.2e} (RMS entry)")]
         lines += [("All-zero rows", f"{self.zero_rows:,}")]
-        if self.conjugate_gain_db is not None:
-            lines += [("Phase", self._describe_phase(self.conjugate_gain_db))]
+        if self.wave_shares:
+            lines += [("Phase", self._describe_phase(*self.wave_shares))]
         return lines
 
-    def _describe_phase(self, gain: float) -> str:
+    def _describe_phase(self, own: float, opposite: float) -> str:
+        evidence = f"one spherical wave holds {own:.0%} of the power, and {opposite:.0%} the other way round"
         if self.conjugate_fits_better:
             cure = "drop --conjugate" if self.how.endswith("conjugated") else "pass --conjugate"
-            return f"the opposite convention fits far better, by {gain:.1f} dB: {cure}"
-        if gain < -FAR_BETTER_DB:
-            return f"falls with distance, as expected ({-gain:.1f} dB better than the opposite)"
-        return "the wavefronts curve too little to tell the convention"
+            return f"the opposite convention fits far better: {cure} ({evidence})"
+        return f"{'falls with distance, as expected' if self._verdict() else 'cannot be told'} ({evidence})"
 
 
 def inspect(channels: Channels) -> Inspection:
     """Reads every channel once, so that a bad value anywhere is found."""
     magnitudes = np.concatenate([_magnitudes(block) for _, block in channels.blocks()])
     live = np.flatnonzero(magnitudes)
-    spread = gain = None
+    spread = shares = None
     if len(live):
         least, median, greatest = np.quantile(magnitudes[live], [0, 0.5, 1]).tolist()
         spread = least, median, greatest
         if channels.layout.domain == "antenna":
-            gain = _conjugate_gain(channels.take(live).sample(FITTED_ROWS))
+            shares = _wave_shares(channels.take(live).sample(FITTED_ROWS))
     how = getattr(channels, "how", "as given")
     zeros = len(channels) - len(live)
-    return Inspection(channels.name, how, len(channels), channels.shape, channels.layout, spread, zeros, gain)
+    return Inspection(
+        channels.name, how, len(channels), channels.shape, channels.layout, spread, zeros, shares
+    )
 
 
 def _magnitudes(block: np.ndarray) -> np.ndarray:
@@ -88,27 +98,34 @@ def _describe_array(layout: Layout) -> str:
     ) + " at half a wavelength"
 
 
-def _conjugate_gain(channels: Channels) -> float:
-    """Decibels by which converging waves fit better than diverging ones, on average over the channels.
+def _wave_shares(channels: Channels) -> tuple[float, float]:
+    """Conjugating turns a diverging wave into a converging one, which no source makes.
 
-    Conjugating turns one into the other. An FFT along the array tries every angle of each curvature at once.
+    Each curvature is taken as a chirp, and an FFT along the array then tries every angle at once.
     """
-    layout = channels.layout
-    rows, places = array_rows(layout)
-    vectors = np.concatenate([block[:, :, 0][..., rows[len(rows) // 2]] for _, block in channels.blocks()])
-    vectors = vectors[np.arange(len(vectors)), np.abs(vectors).sum(axis=2).argmax(axis=1)]
-    peaks = np.abs(vectors).max(axis=1, keepdims=True)
-    vectors = (vectors / np.where(peaks > 0, peaks, 1)).astype(np.complex64)
+    from scipy.fft import fft  # several times quicker than NumPy's in single precision
+
+    rows, places = array_rows(channels.layout)
     across = places[:, 0]
-    aperture = max(float(np.ptp(across)), 2.0)
     # Freely placed antennas move to the nearest eighth of a wavelength, which costs under 0.3 dB.
-    cells = np.rint((across - across.min()) * (8 if layout.positions else 2)).astype(int)
-    line = np.zeros((len(vectors), 2 << int(cells.max()).bit_length()), np.complex64)
-    best = np.full((2, len(vectors)), 1e-30)
+    steps = (across - across.min()) * (8 if channels.layout.positions else 2)
+    cells, kept = np.unique(np.rint(steps).astype(int), return_index=True)
+    antennas = rows[len(rows) // 2, kept]
+    vectors = np.concatenate([_strongest_vectors(block[..., antennas]) for _, block in channels.blocks()])
+    aperture = max(float(np.ptp(across)), 2.0)
+    lines = np.zeros((2, len(vectors), 4 << int(cells[-1]).bit_length()), np.complex64)
+    best = np.zeros((2, len(vectors)))
     for curvature in np.linspace(0, 1 / aperture, int(aperture / 2) + 2):
-        for side, sign in enumerate((1, -1)):
-            line[:] = 0
-            chirp = np.exp(sign * 1j * np.pi * curvature * across**2).astype(np.complex64)
-            np.add.at(line, (slice(None), cells), vectors * chirp)
-            best[side] = np.maximum(best[side], np.abs(np.fft.fft(line)).max(axis=1))
-    return float(np.mean(20 * np.log10(best[1] / best[0])))
+        chirp = np.exp(1j * np.pi * curvature * across[kept] ** 2).astype(np.complex64)
+        lines[..., cells] = vectors * chirp, vectors.conj() * chirp
+        best = np.maximum(best, np.abs(fft(lines)).max(axis=2))
+    own, opposite = (best**2).mean(axis=1) / len(cells)
+    return float(own), float(opposite)
+
+
+def _strongest_vectors(block: np.ndarray) -> np.ndarray:
+    """[rows, tx] of unit length: each channel's strongest subcarrier and receive antenna."""
+    vectors = block.reshape(len(block), -1, block.shape[-1]).astype(np.complex128)
+    norms = np.linalg.norm(vectors, axis=2)
+    at = np.arange(len(block)), norms.argmax(axis=1)
+    return (vectors[at] / np.maximum(norms[at], 1e-300)[:, None]).astype(np.complex64)

@@ -10,6 +10,7 @@ from neft.errors import NeftError
 
 SPEED_OF_LIGHT = 299_792_458.0  # m/s
 LIMITS = {"tx": 65_536, "rx": 1_024, "subcarriers": 16_384}
+LOWEST_CARRIER = 1e6  # Hz; anything lower was meant as megahertz or gigahertz
 MAX_ENTRIES = 2**24  # subcarriers × rx × tx
 
 
@@ -38,6 +39,10 @@ class Layout:
         for name in ("carrier", "subcarrier_spacing"):
             if getattr(self, name) is not None and not 0 < getattr(self, name) < math.inf:
                 raise NeftError(f"--{name.replace('_', '-')} must be a positive number of hertz.")
+        if self.carrier and self.carrier < LOWEST_CARRIER:
+            raise NeftError(f"--carrier is in hertz, and {self.carrier:g} is too low; 28 GHz is 28e9.")
+        if self.frequency_ratios()[0] <= 0:
+            raise NeftError("The band reaches below 0 Hz; check the carrier and the subcarrier spacing.")
         placed = math.prod(self.grid) if self.grid else len(self.positions or ()) or self.tx
         if placed != self.tx:
             raise NeftError(f"The array has {placed} antennas but the channels have {self.tx}; see --array.")
@@ -45,6 +50,8 @@ class Layout:
             raise NeftError("Antenna positions are in metres, so they need the frequency: pass --carrier.")
 
     def __str__(self) -> str:
+        if self.domain == "angle-delay":
+            return f"{self.subcarriers} delay taps × {self.tx} angles"
         parts = [f"{self.subcarriers} subcarriers"] * (self.subcarriers > 1)
         parts += [f"{self.rx} receive antennas"] * (self.rx > 1)
         return " × ".join([*parts, f"{self.tx} antennas"])

@@ -50,7 +50,7 @@ def as_positions(values: Any, source: str) -> np.ndarray:
         raise NeftError(f"{source} must hold antenna positions as real numbers, in metres.") from error
     if not _could_be_positions(points.shape):
         raise NeftError(
-            f"{source} is {list(points.shape)}; positions are up to {LIMITS['tx']:,} rows of x, y, z in metres."
+            f"{source} is {list(points.shape)}; positions are 1 to {LIMITS['tx']:,} rows of x, y, z."
         )
     points = points.reshape(len(points), -1)
     points = points.T if points.shape[1] > 3 else points
@@ -83,6 +83,8 @@ def _fields(line: str) -> list[str]:
     delimiter = next((mark for mark in ";\t|," if mark in line.strip()), " ")
     if delimiter == "\t" and re.search(r",\s", line):
         delimiter = ","
+    elif delimiter == "\t" and re.search(r"\d +[-+.\d]", line):
+        line, delimiter = line.replace("\t", " "), " "
     fields = next(csv.reader([line.replace("\xa0", " ")], delimiter=delimiter, skipinitialspace=True), [])
     return [field.strip().strip("'[]()").replace(",", ".") for field in fields]
 
@@ -94,7 +96,8 @@ def _parse_table(text: str, path: Path) -> np.ndarray:
         content, *comment = re.split(r"^\s*(?:#|%|//)|\s(?:#|%|//)\s", line, maxsplit=1)
         fields = _fields(content)
         numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
-        if not rows and 2 * numbers < max(1, sum(map(bool, fields))):
+        mistyped = re.fullmatch(r"\W*\w?\W*\d*\.\d+\S*", content.strip())  # one bad number is no title
+        if not rows and not mistyped and 2 * numbers < max(1, sum(map(bool, fields))):
             heading = _fields((comment[0] if comment else content).lower())
             named = any(map(_COORDINATE.search, heading))
             if named and (unit := _OTHER_UNIT.search(line.lower())):

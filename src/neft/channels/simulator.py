@@ -62,7 +62,8 @@ class SimulatedChannels(Channels):
         self._units = {"metre": 1 / self._wavelength, "aperture": aperture, "rayleigh": 2 * aperture**2}
         origin = antennas[0] if definition.array.origin == "first" else 0
         self._antennas = np.ascontiguousarray((antennas - origin).T)
-        self._places = (np.argsort(np.argsort(antennas[:, 1], stable=True)) + 0.5) / layout.tx
+        across = antennas[:, np.ptp(antennas, axis=0).argmax() if layout.positions else 1]
+        self._places = (np.argsort(np.argsort(across, stable=True)) + 0.5) / layout.tx
         self._errors = antenna_errors(definition.array, layout.tx).astype(np.complex64)
 
     def users(self, rows: np.ndarray) -> np.ndarray:

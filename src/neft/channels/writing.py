@@ -3,11 +3,15 @@
 import itertools
 import json
 import math
+import os
+import re
+import shutil
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -44,7 +48,7 @@ class _Job:
 def write_channels(
     path: Path, blocks: Iterable[np.ndarray], shape: tuple[int, ...], layout: Layout, force: bool = False
 ) -> None:
-    """Write complex blocks [rows, subcarrier, rx, tx] as one array of `shape`, in the first block's precision.
+    """Write complex blocks [rows, subcarrier, rx, tx] as one array of `shape`, keeping their precision.
 
     The suffix picks the format. All but .npy also keep the layout.
     """
@@ -53,13 +57,18 @@ def write_channels(
     if write is None:
         raise NeftError(f"Cannot tell a format from the name {path}; end it in {', '.join(SUFFIXES)}.")
     shape = tuple(map(int, shape))
-    with atomic.writing(path, force) as scratch, scratch.open("w+b") as file:
+    with atomic.writing(path, force) as scratch:
         counted = _counted(blocks, math.prod(shape), path)
         first = next(counted)
         dtype = np.dtype("<c8" if np.can_cast(first.dtype, np.complex64) else "<c16")
+        needed, free = math.prod(shape) * dtype.itemsize, shutil.disk_usage(scratch.parent).free
+        if needed > free:
+            raise NeftError(
+                f"{path} needs {needed / 1e9:,.2f} GB, but its disk has {free / 1e9:,.2f} GB free."
+            )
         ordered = (np.ascontiguousarray(block, dtype) for block in itertools.chain([first], counted))
         note = json.dumps({"variable": VARIABLE, "axes": USUAL[len(shape)], "layout": layout.to_json()})
-        write(file, _Job(ordered, shape, dtype, note))
+        write(scratch, _Job(ordered, shape, dtype, note))
 
 
 def _counted(blocks: Iterable[np.ndarray], entries: int, path: Path) -> Iterator[np.ndarray]:
@@ -73,58 +82,78 @@ def _counted(blocks: Iterable[np.ndarray], entries: int, path: Path) -> Iterator
         raise NeftError(f"Cannot write {path}: the channels do not fill its shape of {entries:,} entries.")
 
 
-def _npy(file: IO[bytes], job: _Job) -> None:
+def _npy(path: Path, job: _Job) -> None:
+    with path.open("wb") as file:
+        _stream_npy(file, job)
+
+
+def _stream_npy(file: IO[bytes], job: _Job) -> None:
     header = {"descr": job.dtype.str, "fortran_order": False, "shape": job.shape}
     np.lib.format.write_array_header_1_0(file, header)
     for block in job.blocks:
         file.write(block.data)
 
 
-def _npz(file: IO[bytes], job: _Job) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
+def _npz(path: Path, job: _Job) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
         with archive.open(f"{VARIABLE}.npy", "w", force_zip64=True) as member:
-            _npy(member, job)
+            _stream_npy(member, job)
         with archive.open(f"{NOTE}.npy", "w") as member:
             np.save(member, job.note)
 
 
-def _hdf5(file: IO[bytes], job: _Job) -> None:
-    import h5py
+@contextmanager
+def _new_hdf5(path: Path, note: str, header_bytes: int = 0) -> Iterator[Any]:
+    from h5py import File, h5f, h5p
 
-    with h5py.File(file, "w") as hdf5:
-        hdf5.attrs[NOTE] = job.note
+    # No buffers: on a full disk, a write that HDF5 has put off until closing crashes the process.
+    access, creation = h5p.create(h5p.FILE_ACCESS), h5p.create(h5p.FILE_CREATE)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 0)
+    access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_V18)  # MATLAB's own HDF5 may be old
+    creation.set_userblock(header_bytes)
+    try:
+        with File(h5f.create(os.fsencode(path), fcpl=creation, fapl=access)) as hdf5:
+            hdf5.attrs[NOTE] = note
+            yield hdf5
+    except (OSError, RuntimeError) as error:
+        # Keep only the system's error, out of several lines about HDF5's insides.
+        if number := re.search(r"errno = (\d+)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
+        raise
+
+
+def _hdf5(path: Path, job: _Job) -> None:
+    with _new_hdf5(path, job.note) as hdf5:
         dataset = hdf5.create_dataset(VARIABLE, job.shape, job.dtype)
         for rows, block in job.placed():
             dataset[rows if len(job.shape) > 1 else ...] = block if len(job.shape) > 1 else block[0]
 
 
-def _matlab(file: IO[bytes], job: _Job) -> None:
+def _matlab(path: Path, job: _Job) -> None:
     if math.prod(job.shape) * job.dtype.itemsize > MATLAB_V5_BYTES:
-        return _matlab_v73(file, job)
+        return _matlab_v73(path, job)
     from scipy.io import savemat
 
     whole = np.empty(job.matrix_shape, job.dtype)
     for rows, block in job.placed():
         whole[rows] = block
-    savemat(file, {VARIABLE: whole, NOTE: job.note})
+    savemat(path, {VARIABLE: whole, NOTE: job.note}, appendmat=False)
 
 
-def _matlab_v73(file: IO[bytes], job: _Job) -> None:
+def _matlab_v73(path: Path, job: _Job) -> None:
     """HDF5 behind MATLAB's header, with the axes reversed and the parts as fields."""
-    import h5py
-
     part, kind = ("<f4", b"single") if job.dtype.itemsize == 8 else ("<f8", b"double")
     pair = np.dtype([("real", part), ("imag", part)])
     count, *channel = job.matrix_shape
     chunk = (*channel[::-1], min(count, max(1, _CHUNK_BYTES // (math.prod(channel) * pair.itemsize))))
-    with h5py.File(file, "w", userblock_size=512) as hdf5:
-        hdf5.attrs[NOTE] = job.note
+    with _new_hdf5(path, job.note, header_bytes=512) as hdf5:
         dataset = hdf5.create_dataset(VARIABLE, job.matrix_shape[::-1], pair, chunks=chunk)
         dataset.attrs["MATLAB_class"] = np.bytes_(kind)
         for rows, block in job.placed():
             dataset[..., rows] = np.ascontiguousarray(block.T).view(pair)
-    file.seek(0)
-    file.write(b"MATLAB 7.3 MAT-file, Created by: neft, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\0\2IM")
 
 
 _WRITERS = {

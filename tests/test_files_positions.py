@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from neft.channels.arrays import make_layout
+from neft.errors import NeftError
+
+POINTS = ((0.0, -0.5, 1.25), (0.0, 0.005, 1.5))
+
+
+def positions(path):
+    return make_layout(None, array=path, carrier=28e9).positions
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 -0.5 1.25\n0 0.005 1.5",
+        "   0.0e+00  -5.0e-01   1.25e+00\r\n   0.0e+00   5.0E-03   1.5e+00\r\n\r\n",
+        "\ufeffx,y,z\n0,-0.5,1.25\n,,\n0,.005,+1.5\n",
+        'Roof array, 28 GHz\n\n"x (m)";"y (m)";"z (m)"\n0;−0,5;1,25\n0;0,005;1,5\n',
+        "# x y z\n0\t-0.5\t1.25  # the first\n% the second\n0\t0.005\t1.5\t\n",
+        "0\t-0.5 1.25\n0 0.005\t1.5",
+        ",z,y,x\n0,1.25,-0.5,0\n1,1.5,0.005,0\n",
+        "name,y_m,z_m\nleft,-0.5,1.25\nright,0.005,1.5\n",
+        "[0, -0.5, 1.25;\n 0, 0.005, 1.5];\n",
+        '"0","-0,5","1,25"\n"0","0,005","1,5"\n',
+    ],
+)
+def test_tables_as_people_type_them(tmp_path, text):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    assert positions(tmp_path / "a.csv") == POINTS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no positions"),
+        ("0 0.1 0\n0 0.2\n", "Line 2 .* nothing in column 3"),
+        ("0 O.1 0\n0 0.2 0\n", "Line 1 .* 'O.1'"),
+        ("0.1\nnan\n", "Line 2 .* 'nan'"),
+        ("O.1\n0.2\n0.3\n", "Line 1 .* 'O.1'"),
+        ("0,000\n0,005\n0,010\n", "decimal"),
+        ("x (mm),y (mm)\n0,5.4\n0,10.8\n", "in mm"),
+        ("1,0.1,0\n2,0.2,0\n3,0.3,0\n4,0.4,0\n", "counts the antennas"),
+        ("0.5 0 0 0\n" * 5, "rows of x, y, z"),
+        ("0.0 0.0\n0.0 0.0\n", "same place"),
+    ],
+)
+def test_doubtful_tables_are_refused(tmp_path, text, message):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(NeftError, match=message):
+        positions(tmp_path / "a.txt")
+
+
+def test_array_files_in_either_order(tmp_path):
+    points = np.random.default_rng(0).random((5, 3))
+    np.save(tmp_path / "a.npy", points)
+    savemat(tmp_path / "a.mat", {"element_position": points.T, "fc": 28e9})
+    np.testing.assert_array_equal(positions(tmp_path / "a.npy"), points)
+    np.testing.assert_array_equal(positions(str(tmp_path / "a.mat")), points)
+    np.testing.assert_array_equal(positions(points[:, :2]), points * [1, 1, 0])
+    np.testing.assert_array_equal(positions(points[:, 1]), points * [0, 1, 0])
+    savemat(tmp_path / "a.mat", {"antennas": points, "users": points})
+    with pytest.raises(NeftError, match=r"antennas .* users"):
+        positions(tmp_path / "a.mat")
+
+
+@pytest.mark.parametrize("array", ["16x4", "16 X 4", "16×4", (16, 4)])
+def test_grids(array):
+    assert make_layout(64, array=array).grid == (16, 4)
