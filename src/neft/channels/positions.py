@@ -14,6 +14,8 @@ from neft.errors import NeftError
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 MAX_TEXT_BYTES = 2**24
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
+# A spreadsheet's #N/A or #### in the first column is a fault, not a comment.
+_COMMENT = re.compile(r"^\s*(?:#(?![A-Z]+[/!?]|##+[,;\t]\s*[-\d])|%|//)|\s(?:#|%|//)\s")
 _COORDINATE = re.compile(r"(?<![a-z])[xyz](?![a-z])")
 _OTHER_UNIT = re.compile(r"(?<![a-z])([mck]m|(milli|centi)met\w+|inch\w*|ft|wavelengths?|lambda|λ)(?![a-z])")
 
@@ -77,7 +79,8 @@ def _could_be_positions(shape: tuple[int, ...]) -> bool:
 
 def _fields(line: str) -> list[str]:
     """Split at semicolons or tabs, where a comma is then a decimal mark; else at commas; else at spaces."""
-    line = line.replace("−", "-").strip(" []()")
+    line = line.replace("−", "-").strip(" []")
+    line = re.sub(r"^\(([^()]*,\s[^()]*)\),?$", r"\1", line)  # a tuple; around one number they mean a minus
     if line.count(";") == 1 and re.search(r"[\d\])]\s*;\s*$", line):  # a row as typed in MATLAB
         line = line.rstrip("; \t])")
     delimiter = next((mark for mark in ";\t|," if mark in line.strip()), " ")
@@ -86,14 +89,14 @@ def _fields(line: str) -> list[str]:
     elif delimiter == "\t" and re.search(r"\d +[-+.\d]", line):
         line, delimiter = line.replace("\t", " "), " "
     fields = next(csv.reader([line.replace("\xa0", " ")], delimiter=delimiter, skipinitialspace=True), [])
-    return [field.strip().strip("'[]()").replace(",", ".") for field in fields]
+    return [field.strip().strip("'[]").replace(",", ".") for field in fields]
 
 
 def _parse_table(text: str, path: Path) -> np.ndarray:
     header: list[str] = []
     rows: dict[int, list[str]] = {}
     for number, line in enumerate(text.splitlines(), 1):
-        content, *comment = re.split(r"^\s*(?:#|%|//)|\s(?:#|%|//)\s", line, maxsplit=1)
+        content, *comment = _COMMENT.split(line, maxsplit=1)
         fields = _fields(content)
         numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
         mistyped = re.fullmatch(r"\W*\w?\W*\d*\.\d+\S*", content.strip())  # one bad number is no title
