@@ -11,6 +11,7 @@ from neft.channels.base import ArrayChannels
 from neft.channels.layout import Layout
 from neft.codecs.base import Codec
 from neft.codecs.bits import pack, unpack
+from neft.codecs.classical import DftCodec
 from neft.codecs.stream import open_stream, write_stream
 from neft.errors import NeftError
 from neft.modelfile import ModelFile
@@ -144,3 +145,13 @@ def test_a_failed_write_leaves_nothing(good, tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(NeftError, match="already exists"):
         write_stream(good, Signs(), ArrayChannels(signs(4, 12)))
+
+
+def test_a_stream_keeps_the_domain_that_decides_its_payloads(tmp_path):
+    taps, antennas = (DftCodec(Layout(12, domain=domain), 64) for domain in ("angle-delay", "antenna"))
+    for made, other in (taps, antennas), (antennas, taps):
+        write_stream(tmp_path / "a.csi", made, ArrayChannels(signs(4, 12)), force=True)
+        stream = open_stream(tmp_path / "a.csi")
+        assert stream.layout == made.layout
+        with pytest.raises(NeftError, match="set for"):
+            stream.decode(other)

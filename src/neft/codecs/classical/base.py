@@ -57,9 +57,9 @@ def normalise(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shapes.astype(np.complex64), magnitudes
 
 
-def scale_width(finest: int) -> int:
-    """Bits that make the magnitude about as exact as the `finest` field of the shape."""
-    return min(max(finest + 3, FEWEST_SCALE_BITS), MOST_SCALE_BITS)
+def scale_width(finest: int, count: int) -> int:
+    """Bits that make the magnitude about as exact as one of `count` gains whose widest field is `finest`."""
+    return min(max(finest + 3 + count.bit_length() // 2, FEWEST_SCALE_BITS), MOST_SCALE_BITS)
 
 
 def encode_scale(magnitudes: np.ndarray, width: int) -> np.ndarray:

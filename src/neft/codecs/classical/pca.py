@@ -31,7 +31,8 @@ class PcaCodec(ClassicalCodec):
         super().__init__("pca", Layout.from_json(model.layout), bits, FEWEST_SCALE_BITS + 2)
         self.model = model
         levels = np.repeat(model.tensors["levels"].astype(np.int64), 2)  # real and imaginary parts
-        self._scale_bits = scale_width(int(_share(levels, self.bits - FEWEST_SCALE_BITS).max()))
+        widths = _share(levels, self.bits - FEWEST_SCALE_BITS)
+        self._scale_bits = scale_width(int(widths.max()), int(np.count_nonzero(widths)) // 2)
         widths = _share(levels, self.bits - self._scale_bits)
         used = (np.count_nonzero(widths) + 1) // 2
         self._basis = np.ascontiguousarray(model.tensors["basis"][:used]).view(np.complex64)[..., 0]
@@ -55,7 +56,8 @@ class PcaCodec(ClassicalCodec):
             fit = np.vecdot(values, parts) / np.linalg.norm(values, axis=1)
             codes[fit > best] = tried[fit > best]
             best = np.maximum(best, fit)
-        fields = np.column_stack([encode_scale(magnitudes * best, self._scale_bits), codes])
+        scale = encode_scale(magnitudes * best, self._scale_bits)
+        fields = np.column_stack([scale, codes * (scale > 0)[:, None]])
         return pack(fields, np.append(self._scale_bits, self._widths), self.payload_bytes)
 
     def _decode(self, payloads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """Find the atom of a polar dictionary that best matches a residual, without visiting every atom.
 
 To second order an atom is a chirp times a plane wave, so one FFT for each ring surveys a coarse grid. The
-true spherical wave at the survey's peak is then divided out, and the grid points around it are compared.
+true spherical wave at the survey's peak is then divided out, and the search climbs the grid from there.
 """
 
 import itertools
@@ -11,9 +11,10 @@ from scipy.fft import fft2, fftn, next_fast_len
 
 from neft.codecs.classical.dictionary import PolarDictionary
 
-RING_STRIDE = 4  # the survey visits one ring in so many
+RING_STRIDE = 6  # the survey visits one ring in so many
 PADDING = 1.5  # the survey's FFT bins in a beamwidth
-MOST_NEIGHBOUR_ENTRIES = 2**19
+RING_REACH, ANGLE_REACH, PLANAR_REACH = 3, 12, 2  # grid points to each side that one move compares
+MOST_MOVES = 12
 
 
 class AtomSearch:
@@ -24,27 +25,28 @@ class AtomSearch:
         pitch = 0.25 if layout.positions else 0.5
         places = np.rint((antennas[:2].T - antennas[:2].min(axis=1)) / pitch).astype(np.int64) * (halves > 0)
         self._bins = [next_fast_len(int(PADDING * (last + 1))) for last in places.max(axis=0).tolist()]
-        self._places = np.ravel_multi_index(tuple(places.T), self._bins)
+        flat = np.ravel_multi_index(tuple(places.T), self._bins)
+        self._places = slice(layout.tx) if np.array_equal(flat, np.arange(layout.tx)) else flat
         cosines = np.meshgrid(*(np.fft.fftfreq(size, pitch) for size in self._bins), indexing="ij")
         self._cosines = np.stack(cosines, axis=-1).reshape(-1, 2)
         self._squares = (antennas[:2] ** 2).sum(axis=0)
 
-        # The third order moves the survey's peak along the long side, by more the longer that is.
-        long_reach = 3 if halves[1] else min(24, MOST_NEIGHBOUR_ENTRIES // (16 * layout.tx) + 3)
-        reaches = np.minimum([RING_STRIDE - 1, long_reach, 2], np.array(dictionary.shape[:3]) - 1)
+        angle_reach = PLANAR_REACH if halves[1] else ANGLE_REACH
+        reaches = np.minimum([RING_REACH, angle_reach, PLANAR_REACH], np.array(dictionary.shape[:3]) - 1)
         self._steps = np.array(list(itertools.product(*(range(-reach, reach + 1) for reach in reaches))))
         turns = (self._steps[:, 1:] / np.maximum(halves, 1)) @ antennas[:2]
-        self._neighbours = (self._chirps(self._steps[:, :1]) * np.exp(-2j * np.pi * turns)).T.astype("c8")
+        turns -= self._sag(self._steps[:, :1])
+        self._neighbours = _phasors(-turns).T
 
         self._rings = np.arange(0, dictionary.shape[0], RING_STRIDE)
-        self._ring_chirps = self._chirps(self._rings[:, None]).astype(np.complex64)
+        self._ring_chirps = _phasors(self._sag(self._rings[:, None]))
         depth = np.maximum(1 - (self._cosines**2).sum(axis=1), 0)
         self._last_ring = depth * dictionary.nearest_curvature / dictionary.ring_curvature
         self._last_ring[np.abs(self._cosines).max(axis=1) > 1] = -1
 
-    def _chirps(self, rings: np.ndarray) -> np.ndarray:
-        """What flattens the wavefront of rings [n, 1], as [n, tx]."""
-        return np.exp(1j * np.pi * rings * self._dictionary.ring_curvature * self._squares)
+    def _sag(self, rings: np.ndarray) -> np.ndarray:
+        """Wavelengths [n, tx] by which the wavefronts of rings [n, 1] lag a plane, to second order."""
+        return rings * self._dictionary.ring_curvature * self._squares / 2
 
     def __call__(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best cell [sample, 5] and its atom [sample, entry], for residuals [sample, entry]."""
@@ -63,33 +65,41 @@ class AtomSearch:
     def _survey(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The cells [sample, 3] of the strongest plane wave and of the strongest chirp."""
         rows = np.arange(len(vectors))
-        peaks, heights = np.empty((2, len(self._rings), len(rows)))
+        peaks = np.empty((len(self._rings), len(rows)), np.int64)
+        heights = np.empty(peaks.shape)
         lattice = np.zeros((len(rows), len(self._cosines)), np.complex64)
-        in_line = np.array_equal(self._places, np.arange(len(self._places)))
-        places = slice(len(self._places)) if in_line else self._places
         axes = (1, 2) if self._bins[1] > 1 else (1,)
         for at, ring in enumerate(self._rings):
-            lattice[:, places] = vectors * self._ring_chirps[at]
-            spectra = np.abs(fftn(lattice.reshape(-1, *self._bins), axes=axes)).reshape(len(rows), -1)
+            lattice[:, self._places] = vectors * self._ring_chirps[at]
+            spectra = np.abs(fftn(lattice.reshape(-1, *self._bins), axes=axes)).reshape(lattice.shape)
             spectra *= (ring <= self._last_ring).astype(np.float32)
-            peaks[at] = peak = spectra.argmax(axis=1)
-            heights[at] = spectra[rows, peak]
+            peaks[at] = spectra.argmax(axis=1)
+            heights[at] = spectra[rows, peaks[at]]
 
         def cells(at: np.ndarray) -> np.ndarray:
-            cosines = self._cosines[peaks[at, rows].astype(np.int64)]
-            grid = np.rint((cosines + 1) * self._dictionary.halves).astype(np.int64)
+            grid = np.rint((self._cosines[peaks[at, rows]] + 1) * self._dictionary.halves).astype(np.int64)
             return np.column_stack([self._rings[at], grid])
 
         return cells(0 * rows), cells(heights.argmax(axis=0))
 
     def _refine(self, cells: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best cell near each of [sample, 3], and its atom."""
-        _, atoms = self._complete(cells, residuals)
-        rest = (residuals * atoms.conj()).reshape(len(cells), -1, len(self._squares)).sum(axis=1)
-        neighbours = cells[:, None] + self._steps
-        on_grid = ((neighbours >= 0) & (neighbours < self._dictionary.shape[:3])).all(axis=2)
-        best = np.where(on_grid, np.abs(rest @ self._neighbours), -1).argmax(axis=1)
-        return self._complete(cells + self._steps[best], residuals)
+        cells, atoms = self._complete(cells, residuals)
+        rows = np.arange(len(cells))
+        for _ in range(MOST_MOVES):
+            rest = (
+                (residuals[rows] * atoms[rows].conj()).reshape(len(rows), -1, len(self._squares)).sum(axis=1)
+            )
+            neighbours = cells[rows, None, :3] + self._steps
+            on_grid = ((neighbours >= 0) & (neighbours < self._dictionary.shape[:3])).all(axis=2)
+            steps = self._steps[np.where(on_grid, np.abs(rest @ self._neighbours), -1).argmax(axis=1)]
+            cells[rows], atoms[rows] = self._complete(cells[rows, :3] + steps, residuals[rows])
+            rows = rows[
+                (np.abs(steps) >= np.maximum(self._steps[-1], 1)).any(axis=1)
+            ]  # better may lie beyond
+            if not len(rows):
+                break
+        return cells, atoms
 
     def _complete(self, cells: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Cells [sample, 3] with their best delay and receive beam added, and their atoms."""
@@ -99,3 +109,7 @@ class AtomSearch:
         best = np.abs(fft2(gains, dictionary.shape[3:])).reshape(len(cells), -1).argmax(axis=1)
         cells = np.column_stack([cells, *np.unravel_index(best, dictionary.shape[3:])])
         return cells, dictionary.atoms(cells, waves)
+
+
+def _phasors(cycles: np.ndarray) -> np.ndarray:
+    return np.exp(2j * np.pi * (cycles % 1).astype(np.float32))

@@ -98,8 +98,7 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
 def plain_log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis 1, 2, 5, 10 and so on, however little it spans."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(
-        LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5) if high > 5 * low else "all")
-    )
-    axis.set_major_formatter("{x:,g}")
+    steps = (1,) if high > 500 * low else (1, 2, 5) if high > 12 * low else (1, 1.5, 2, 3, 5, 7)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter("{x:,.8g}")
     axis.set_minor_formatter(NullFormatter())

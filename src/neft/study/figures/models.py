@@ -22,7 +22,7 @@ def attention_plot(maps: Mapping[str, np.ndarray]) -> Plot:
     columns = min(len(maps), MAPS_IN_ROW)
     rows = -(-len(maps) // columns)
     width = PAGE if columns > 1 else COLUMN
-    figure = Figure(figsize=(width, rows * (0.75 + 0.8 * width / max(columns, 1.3))))
+    figure = Figure(figsize=(width, rows * (0.45 + 0.7 * width / columns)))
     for number, (label, weights) in enumerate(maps.items(), 1):
         panel = figure.add_subplot(rows, columns, number)
         image = panel.imshow(np.mean(weights, axis=(0, 1)), vmin=0, cmap="viridis", interpolation="nearest")
@@ -31,7 +31,8 @@ def attention_plot(maps: Mapping[str, np.ndarray]) -> Plot:
         panel.grid(False)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(4, integer=True))
-        figure.colorbar(image, ax=panel, location="bottom", ticks=MaxNLocator(3), aspect=18, pad=0.02)
+        bar = panel.inset_axes((1.04, 0, 0.05, 1))
+        figure.colorbar(image, cax=bar, ticks=MaxNLocator(4)).ax.tick_params(labelsize=6, length=2, pad=1)
     caption = (
         "Attention weights, averaged over channels and heads. Bright diagonals mean that a patch attends to "
         "its neighbours; an even map or bright columns, that attention is global."

@@ -1,0 +1,122 @@
+import base64
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neft.channels.base import ArrayChannels
+from neft.channels.layout import Layout
+from neft.channels.scenarios import load_scenario
+from neft.codecs.classical import DftCodec
+from neft.errors import NeftError
+from neft.evaluation import Comparison, Unmet, score
+from neft.study.figures import (
+    Tradeoff,
+    attention_plot,
+    comparison_plots,
+    focus_plot,
+    loss_plot,
+    tradeoff_plot,
+)
+from neft.study.report import write_report
+from neft.study.tables import Table, comparison_tables
+
+AWKWARD = r'_<script>"$\oops$信道'
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    channels = load_scenario("paper", antennas=32).simulate(40)
+    rows = [score(DftCodec(channels.layout, bits), channels) for bits in (64, 32)]
+    return Comparison([*rows, replace(rows[1], codec=AWKWARD), Unmet("dft", 8, "Too few.")], AWKWARD)
+
+
+def test_comparison_plots_draw_the_scores(comparison):
+    rates, spread, places, focus = (plot.figure for plot in comparison_plots(comparison))
+    high, low, _ = comparison.scored
+    assert rates.axes[0].lines[0].get_xydata().tolist() == [[32, low.nmse_db], [64, high.nmse_db]]
+    assert spread.axes[0].lines[0].get_xydata()[-1].tolist() == [low.per_channel.nmse_db.max(), 1]
+    for panel in places.axes:
+        ratios = 10 ** (panel.lines[0].get_ydata() / 10)
+        assert 10 * np.log10(ratios.mean()) == pytest.approx(low.mean_nmse_db)
+    assert [panel.get_title() for panel in focus.axes[:2]] == ["True", "dft, 32 bits"]
+
+
+@pytest.mark.parametrize(
+    "layout", [Layout(1), Layout(4, 1, 4, domain="angle-delay"), Layout(8, 2, 2, grid=(4, 2))]
+)
+def test_one_channel_of_any_layout_is_enough(layout):
+    channels = ArrayChannels(np.ones((1, *layout.shape), complex), layout=layout)
+    plots = comparison_plots(Comparison([score(DftCodec(layout, 64), channels)], ""))
+    assert [plot.name for plot in plots] == ["rate-distortion", "error-distribution", "focus"]
+    assert plots[-1].render("png").startswith(b"\x89PNG")
+
+
+def test_nothing_is_drawn_when_no_budget_is_met():
+    assert comparison_plots(Comparison([Unmet("dft", 8, "Too few.")], "")) == []
+
+
+def test_the_focus_lies_at_the_source(tmp_path):
+    layout = Layout(128)
+    distances = np.linalg.norm(layout.antennas() - 200 * np.array([np.cos(0.5), np.sin(0.5), 0]), axis=1)
+    plot = focus_plot(np.exp(-2j * np.pi * distances), layout)
+    (mesh,) = plot.figure.axes[0].collections
+    row, column = np.unravel_index(mesh.get_array().argmax(), mesh.get_array().shape)
+    angle, distance = mesh.get_coordinates()[row : row + 2, column : column + 2].mean(axis=(0, 1))
+    assert angle == pytest.approx(np.degrees(0.5), abs=0.3)
+    assert distance == pytest.approx(200, rel=0.05)
+    plot.save(tmp_path / "focus.PDF")
+    assert b"/Type3" not in (tmp_path / "focus.PDF").read_bytes()
+    with pytest.raises(NeftError, match=r"\.png"):
+        plot.save(tmp_path / "focus.doc")
+
+
+def test_attention_is_averaged_over_channels_and_heads():
+    weights = np.random.default_rng(0).random((3, 2, 4, 4))
+    panel = attention_plot({"encoder 1": weights}).figure.axes[0]
+    assert panel.get_title() == "Encoder 1"
+    assert np.allclose(panel.images[0].get_array(), weights.mean(axis=(0, 1)))
+
+
+def test_loss_terms_are_the_students():
+    teacher = [
+        {"samples": 10 * step, "validation_nmse_db": -step, "reconstruction": 1 / step} for step in (1, 2)
+    ]
+    student = [row | {"output": 0.5, "attention": 0.0, "codeword": 0.25} for row in teacher]
+    terms, validation = loss_plot({"teacher": teacher, "student": student}).figure.axes
+    assert [line.get_label() for line in terms.lines] == ["reconstruction", "output", "codeword"]
+    assert [line.get_xydata().tolist() for line in validation.lines] == [[[10, -1], [20, -2]]] * 2
+
+
+def test_published_points_stand_apart():
+    points = [Tradeoff("neft", 16, 8e6, 2e6, -40), Tradeoff("neft", 16, 9e6, 3e6, -31, published=True)]
+    measured, published = tradeoff_plot(points, encoder=True).figure.axes[0].lines
+    assert (measured.get_xydata().tolist(), published.get_xydata().tolist()) == ([[2, -40]], [[3, -31]])
+    assert published.get_markerfacecolor() == "white" != measured.get_markerfacecolor()
+
+
+def test_a_report_holds_everything_and_keeps_text_as_text(comparison, tmp_path):
+    tables = [*comparison_tables(comparison)[:1], Table("../a", ["ρ"], [[1]]), Table("A", ["B"], [[2]])]
+    write_report(
+        tmp_path / "r.html", AWKWARD, tables, comparison_plots(comparison)[:1], assets=tmp_path / "files"
+    )
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "<script" not in page
+    assert f">{comparison[0].nmse_db:.2f}<" in page
+    (source,) = re.findall(r'(?:src|href)="([^"]*)"', page)
+    image = base64.b64decode(source.removeprefix("data:image/png;base64,"))
+    assert image == (tmp_path / "files" / "rate-distortion.png").read_bytes()
+    names = {f"{stem}.{ending}" for stem in ("error-in-db", "a", "a-3") for ending in ("csv", "tex")}
+    names |= {"rate-distortion.png", "rate-distortion.pdf"}
+    assert {path.name for path in (tmp_path / "files").iterdir()} == names
+
+
+def test_one_existing_file_stops_the_whole_report(tmp_path):
+    (tmp_path / "a.tex").write_text("mine")
+    arguments = tmp_path / "r.html", "T", [Table("A", ["B"], [[2]])], []
+    with pytest.raises(NeftError, match="already exists"):
+        write_report(*arguments, assets=tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    write_report(*arguments, force=True, assets=tmp_path)
+    assert "tabular" in (tmp_path / "a.tex").read_text()

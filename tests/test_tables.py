@@ -1,0 +1,122 @@
+import csv
+import io
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from neft.channels.base import ArrayChannels
+from neft.codecs.classical import DftCodec
+from neft.evaluation import Comparison, Unmet, score
+from neft.study.tables import Table, comparison_tables
+
+AWKWARD = r"[bold]a_b[/] | <i>&50%</i> *$x^2$* \input{~#}"
+
+
+def printed(table, width=80):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(table)
+    return console.file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    values = np.random.default_rng(0).standard_normal((12, 16, 2)).view(complex)[..., 0]
+    values[3] = 0
+    channels = ArrayChannels(values)
+    options = {"link_snrs": [0, 10], "noise_snr": 20, "bit_error_rate": 0.001}
+    rows = [score(DftCodec(channels.layout, bits), channels, **options) for bits in (64, 4096)]
+    learned = replace(
+        rows[0], codec="neft-aligned-64", trained_on="site.mat", quantisation="trained for bits"
+    )
+    return Comparison([Unmet("dft", 8, "dft needs 16."), *rows, learned], "Scored on the test rows.")
+
+
+def test_a_comparison_shows_every_score_whole_in_80_columns(comparison):
+    pages = [printed(table) for table in comparison_tables(comparison)]
+    words = " ".join(" ".join(pages).split())
+    for row in comparison.scored:
+        assert "[{:.2f}, {:.2f}]".format(*row.intervals["nmse_db"]) in words
+        for figure in (row.nmse_db, row.mean_nmse_db, row.median_db, row.p95_db, row.link[1].sum_rate):
+            assert f" {figure:.2f} " in words
+        assert f"{row.rho:.6f} {row.sgcs:.6f}" in words
+    for fact in (
+        "test rows",
+        "1 channel is all zero",
+        "dft needs 16",
+        "site.mat trained for bits",
+        "20 dB",
+        "0.001",
+    ):
+        assert fact in words
+    assert all(page.count("Codec") == 1 for page in pages)
+
+
+def test_rate_distortion_has_a_row_for_each_codec(comparison):
+    low, high, _ = (row.nmse_db for row in comparison.scored)
+    table = comparison_tables(replace(comparison, rows=[*comparison, comparison[1]]))[2]
+    assert table.columns == ["Codec", "8 bits", "64 bits", "4,096 bits"]
+    expected = [
+        ["dft", "not met", low, high],
+        ["dft (2)", None, low, None],
+        ["neft-aligned-64", None, low, None],
+    ]
+    assert table.rows == expected
+
+
+def test_tables_that_do_not_apply_are_left_out(comparison):
+    plain = replace(comparison[1], link=[], intervals={})
+    assert len(comparison_tables(Comparison([plain], ""))) == 2
+    (only,) = comparison_tables(Comparison([comparison[0]], ""))
+    assert "not met" in printed(only)
+
+
+@given(
+    figures=st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30),
+    name=st.text("ab /", max_size=200),
+    width=st.integers(40, 120),
+)
+def test_no_width_cuts_a_number(figures, name, width):
+    table = Table("T", ["Name", *["A long heading"] * len(figures)], [[name, *figures]])
+    page = printed(table, width)
+    assert max(map(len, page.splitlines())) <= width
+    assert re.findall(r"-?\d+\.\d\d", page) == table.cells[0][1:]
+
+
+def test_text_stays_text_in_a_terminal():
+    page = printed(Table(AWKWARD, [AWKWARD], [[AWKWARD], ["\x1b[2J:smile:"]], AWKWARD), 200)
+    assert page.count(AWKWARD) == 4
+    assert "\x1b" not in page
+    assert ":smile:" in page
+
+
+def test_text_stays_text_in_markdown():
+    page = MarkdownIt("gfm-like", {"linkify": False}).render(
+        Table("T", ["A", "B"], [[AWKWARD, -1.5]]).to_markdown()
+    )
+    assert "<td>" + AWKWARD.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;") + "</td>" in page
+    assert 'right">-1.50</td>' in page
+
+
+def test_text_stays_text_in_latex():
+    page = Table("5% of γ", ["A", "B"], [[AWKWARD, -1.5]]).to_latex()
+    assert r"\caption{5\% of $\gamma$}" in page
+    assert r"{[}bold{]}a\_b{[}/{]} \textbar{} \textless{}i\textgreater{}\&50\%" in page
+    assert r"\textbackslash{}input\{\textasciitilde{}\#\} & $-$1.50 \\" in page
+
+
+def test_a_spreadsheet_gets_numbers_and_no_formulas():
+    table = Table(
+        "T", ["=A", "B", "C", "D"], [["-1+SUM(A1)", -1.5, 4096, None], ["\t@x, y", "-3.25", "1,024", "+a"]]
+    )
+    expected = [
+        ["'=A", "B", "C", "D"],
+        ["'-1+SUM(A1)", "-1.50", "4096", ""],
+        ["' @x, y", "-3.25", "1024", "'+a"],
+    ]
+    assert list(csv.reader(io.StringIO(table.to_csv()))) == expected
