@@ -29,6 +29,11 @@ def test_the_opposite_convention_is_noticed(name):
     assert "drop --conjugate" in dict(inspect(from_array(values, conjugate=True)).lines())["Phase"]
 
 
+def test_the_opposite_convention_is_noticed_on_a_very_wide_array():
+    values = np.asarray(load_scenario("paper", antennas=4096).simulate(8))
+    assert inspect(from_array(values.conj())).conjugate_fits_better
+
+
 def test_the_canyon_has_our_convention():
     own, opposite = inspect(samples.canyon()).wave_shares
     assert own > 2 * opposite

@@ -27,17 +27,17 @@ class _Table(BaseModel):
 
 
 class Band(_Table):
-    carrier: float = Field(28e9, ge=LOWEST_CARRIER, le=1e13)
-    subcarriers: int = Field(1, ge=1, le=LIMITS["subcarriers"])
-    subcarrier_spacing: float | None = Field(None, gt=0, le=1e13)
+    carrier: float = Field(default=28e9, ge=LOWEST_CARRIER, le=1e13)
+    subcarriers: int = Field(default=1, ge=1, le=LIMITS["subcarriers"])
+    subcarrier_spacing: float | None = Field(default=None, gt=0, le=1e13)
     synchronised: bool = True
 
 
 class Array(_Table):
     antennas: int | str = 1024
     origin: Literal["centre", "first"] = "centre"
-    gain_error_db: float = Field(0, ge=0, le=20)
-    phase_error_deg: float = Field(0, ge=0, le=360)
+    gain_error_db: float = Field(default=0, ge=0, le=20)
+    phase_error_deg: float = Field(default=0, ge=0, le=360)
     error_seed: int = 0
 
 
@@ -48,18 +48,18 @@ class Region(_Table):
     range_unit: Literal["rayleigh", "aperture", "metre"] = "rayleigh"
     azimuth_deg: Degrees = [-60, 60]
     elevation_deg: Interval[Annotated[float, Field(ge=-90, le=90)]] = [0, 0]
-    far_share: float = Field(0, ge=0, le=1)
+    far_share: float = Field(default=0, ge=0, le=1)
     visible: Interval[Annotated[float, Field(gt=0, le=1)]] = [1, 1]
 
 
 class Users(Region):
-    antennas: int = Field(1, ge=1, le=LIMITS["rx"])
+    antennas: int = Field(default=1, ge=1, le=LIMITS["rx"])
     orientation_deg: Degrees = [0, 360]
 
 
 class Scatterers(Region):
-    count: int = Field(0, ge=0, le=MAX_SCATTERERS)
-    rician_db: float = Field(0, le=200)  # -inf leaves no line of sight
+    count: int = Field(default=0, ge=0, le=MAX_SCATTERERS)
+    rician_db: float = Field(default=0, le=200)  # -inf leaves no line of sight
 
 
 class Definition(_Table):

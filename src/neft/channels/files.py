@@ -101,7 +101,7 @@ def _options(
     expect: Layout | None,
 ) -> _Options:
     frequencies = {"carrier": carrier, "subcarrier_spacing": spacing}
-    geometry = {key: value for key, value in frequencies.items() if value is not None}
+    geometry: dict[str, Any] = {key: value for key, value in frequencies.items() if value is not None}
     antennas = None
     if array is not None:
         antennas, geometry["grid"], geometry["positions"] = resolve_array(array)

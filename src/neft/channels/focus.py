@@ -20,7 +20,7 @@ class AngleRangeMap:
     range_unit: str  # "m", or "wavelengths" where the carrier is unknown
 
 
-def array_rows(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def array_rows(layout: Layout, widest: float = WIDEST) -> tuple[np.ndarray, np.ndarray]:
     """The antennas of each horizontal row [row, antenna], and the first's (across, ahead) in wavelengths.
 
     Freely placed antennas count as one row, seen in the plane of their longest axis and the horizontal.
@@ -38,7 +38,7 @@ def array_rows(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
         rows = np.arange(layout.tx).reshape(-1, layout.grid[0] if layout.grid else layout.tx)
         places = points[rows[0]][:, [1, 0]]
     distances = np.abs(places[:, 0])
-    kept = distances <= max(WIDEST / 2, distances.min())
+    kept = distances <= max(widest / 2, distances.min())
     return rows[:, kept], places[kept]
 
 

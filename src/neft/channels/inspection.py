@@ -12,6 +12,8 @@ from neft.channels.layout import Layout
 __all__ = ["AngleRangeMap", "Inspection", "angle_range_map", "inspect"]
 
 FITTED_ROWS = 24
+FEWEST_ANTENNAS = 16  # across fewer, one wave fits anything by chance
+CURVATURES = 256  # each adds a quarter of a cycle at the array's ends
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def inspect(channels: Channels) -> Inspection:
     if len(live):
         least, median, greatest = np.quantile(magnitudes[live], [0, 0.5, 1]).tolist()
         spread = least, median, greatest
-        if channels.layout.domain == "antenna":
+        if channels.layout.domain == "antenna" and channels.layout.tx >= FEWEST_ANTENNAS:
             shares = _wave_shares(channels.take(live).sample(FITTED_ROWS))
     how = getattr(channels, "how", "as given")
     zeros = len(channels) - len(live)
@@ -105,7 +107,7 @@ def _wave_shares(channels: Channels) -> tuple[float, float]:
     """
     from scipy.fft import fft  # several times quicker than NumPy's in single precision
 
-    rows, places = array_rows(channels.layout)
+    rows, places = array_rows(channels.layout, widest=4096)
     across = places[:, 0]
     # Freely placed antennas move to the nearest eighth of a wavelength, which costs under 0.3 dB.
     steps = (across - across.min()) * (8 if channels.layout.positions else 2)
@@ -115,7 +117,7 @@ def _wave_shares(channels: Channels) -> tuple[float, float]:
     aperture = max(float(np.ptp(across)), 2.0)
     lines = np.zeros((2, len(vectors), 4 << int(cells[-1]).bit_length()), np.complex64)
     best = np.zeros((2, len(vectors)))
-    for curvature in np.linspace(0, 1 / aperture, int(aperture / 2) + 2):
+    for curvature in np.arange(min(int(aperture / 2) + 2, CURVATURES)) * 2 / aperture**2:
         chirp = np.exp(1j * np.pi * curvature * across[kept] ** 2).astype(np.complex64)
         lines[..., cells] = vectors * chirp, vectors.conj() * chirp
         best = np.maximum(best, np.abs(fft(lines)).max(axis=2))

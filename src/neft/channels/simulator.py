@@ -76,7 +76,8 @@ class SimulatedChannels(Channels):
         array = self._antennas, self._places, self._errors, self.layout.frequency_ratios()
         step = max(1, BLOCK_ENTRIES // (4 * self.layout.rx * (1 + self._definition.scatterers.count)))
         for start in range(0, len(rows), step):
-            _add_waves(*self._paths(rows[start : start + step]), *array, channels[start : start + step])
+            arguments = *self._paths(rows[start : start + step]), *array, channels[start : start + step]
+            _add_waves(*arguments)
         return channels
 
     def _sources(self, kind: str, region: Region, rows: np.ndarray, count: int) -> _Sources:

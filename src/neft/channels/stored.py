@@ -39,9 +39,8 @@ class StoredChannels(Channels):
             stored = np.stack([stored[field] for field in fields], axis=-1)
         single = np.can_cast(stored.dtype, np.complex64)
         if stored.dtype.kind != "c":
-            stored = stored.astype(np.float32 if single else np.float64, order="C").reshape(len(rows), -1)
-            stored -= self._zero
-            stored = stored.view(np.complex64 if single else np.complex128)
+            parts = np.subtract(stored, self._zero, dtype=np.float32 if single else np.float64, order="C")
+            stored = parts.reshape(len(rows), -1).view(np.complex64 if single else np.complex128)
         block = stored.astype(np.complex64 if single else np.complex128, copy=False)
         return (block.conj() if self._conjugate else block).reshape(len(rows), *self.layout.shape)
 
@@ -83,6 +82,6 @@ class JoinedChannels(Channels):
         # `read`, so that a bad value is reported by its own file and row.
         blocks = [
             self._parts[part].read(rows[edges[part] : edges[part + 1]] - self._starts[part])
-            for part in np.flatnonzero(np.diff(edges))
+            for part in np.flatnonzero(np.diff(edges)).tolist()
         ]
         return np.concatenate(blocks)
