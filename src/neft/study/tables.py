@@ -59,8 +59,7 @@ class Table:
         from rich.text import Text
 
         yield Text(_text(self.title), style="bold")
-        for part in self.to_rich(options.max_width):
-            yield part
+        yield from self.to_rich(options.max_width)
         if self.note:
             yield Text(_text(self.note), style="dim")
         yield Text()

@@ -19,6 +19,7 @@ class ClassicalCodec(Codec):
     """A subclass writes `_encode` and `_decode` for a few channels at a time."""
 
     magnitudes = QUANTISED_MAGNITUDES
+    _rows: int  # channels coded at once
 
     def __init__(self, name: str, layout: Layout, bits: int, smallest: int) -> None:
         if not isinstance(bits, Integral) or bits > MAX_BITS:

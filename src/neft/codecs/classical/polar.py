@@ -33,7 +33,7 @@ class PolarCodec(SparseCodec):
                 f"An array of {span} wavelengths is too wide for polar; check --carrier, or use dft."
             )
         size = math.prod(self._dictionary.shape)
-        most = min(MOST_ATOMS, layout.entries, MOST_ATOM_ENTRIES // layout.entries)
+        most = min(MOST_ATOMS, layout.entries, MOST_ATOM_ENTRIES // layout.entries, max(size - 1, 1))
         super().__init__("polar", layout, bits, size, most, 0)
         self._rows = max(1, min(self._rows, 2**19 // directions, 2**20 // self._plans[-1].count ** 2))
 

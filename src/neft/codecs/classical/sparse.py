@@ -56,7 +56,7 @@ class Plan:
 
     @classmethod
     def cost(cls, count: int, size: int, each: int) -> int:
-        scale, floor, amplitude, phase = cls._split(count, max(each, 2))
+        scale, floor, amplitude, phase = cls._split(count, each)
         return scale + floor + IndexCode(count, size).bits + count * (amplitude + phase)
 
     def quantise(self, gains: np.ndarray) -> np.ndarray:
@@ -103,7 +103,7 @@ class SparseCodec(ClassicalCodec):
         super().check_layout(channels)
         if channels.layout.domain != "antenna" and self.layout.domain == "antenna":
             raise NeftError(
-                f"This {self.name} is set for antennas, but {channels.name} is {channels.layout.domain} data; "
+                f"This {self.name} is set for antennas, but {channels.name} is {channels.layout.domain}; "
                 "use dft, loaded with like=channels."
             )
 

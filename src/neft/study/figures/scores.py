@@ -44,7 +44,7 @@ def _rate_distortion(scored: dict[str, list[Scores]]) -> Plot:
     panel, entries = figure.subplots(), []
     for number, (label, rows) in enumerate(scored.items()):
         bits, style = [row.bits for row in rows], look(number)
-        entries.append((label, *panel.plot(bits, [row.nmse_db for row in rows], **style)))
+        entries.append((label, panel.plot(bits, [row.nmse_db for row in rows], **style)[0]))
         intervals = np.array([row.intervals.get("nmse_db", [row.nmse_db] * 2) for row in rows])
         panel.vlines(bits, *intervals.T, color=style["color"], linewidth=0.8)
     budgets = sorted({row.bits for rows in scored.values() for row in rows})
@@ -67,7 +67,7 @@ def _distribution(chosen: dict[str, Scores]) -> Plot:
         errors = np.sort(row.per_channel.nmse_db)
         ranks = np.unique(np.linspace(0, len(errors) - 1, 1000).astype(int))
         steps = errors[[0, *ranks]], np.append(0, ranks + 1) / len(errors)
-        entries.append((label, *panel.step(*steps, where="post", **look(number, marked=False))))
+        entries.append((label, panel.step(*steps, where="post", **look(number, marked=False))[0]))
     panel.set(xlabel="A channel's NMSE (dB)", ylabel="Share of channels", ylim=(0, 1.02))
     add_legend(figure, entries)
     return Plot("error-distribution", "The share of channels whose error is at most each level.", figure)
