@@ -103,19 +103,24 @@ def test_dft_and_polar_decode_as_documented(bits):
     )
 
 
-@pytest.mark.parametrize("bits", [9, 20, 47, 300])
+@pytest.mark.parametrize("bits", [11, 20, 47, 300])
 def test_pca_decodes_as_documented(bits):
     basis, levels = np.fft.fft(np.eye(4), norm="ortho").astype(np.complex64), [5, 13, 13, 60]
     tensors = {"basis": basis[..., None].view(np.float32), "levels": np.array(levels, np.int16)}
-    ranks = sorted((levels[part // 2] + 8 * bit, part) for part in range(8) for bit in range(18))
 
-    def share(total):
+    def share(total, count):
+        ranks = sorted((levels[part // 2] + 8 * bit, part) for part in range(2 * count) for bit in range(18))
         return [sum(owner == part for _, owner in ranks[:total]) for part in range(8)]
+
+    def plan(count):
+        first = share(bits - 9, count)
+        scale = scale_bits(max(first), sum(map(bool, first)) // 2)
+        return scale, share(bits - 2 - scale, count)
 
     def decode(payload):
         read = reader(payload)
-        scale = scale_bits(max(share(bits - 7)), sum(map(bool, share(bits - 7))) // 2)
-        code, sizes = read(scale), share(bits - scale)
+        scale, sizes = plan(max(sum(map(bool, plan(4)[1][::2])) >> read(2), 1))
+        code = read(scale)
         values = [(read(size) - (2**size - 1) / 2) * max(size, 1.25) ** 0.5 / 2**size for size in sizes]
         return scaled(np.array(values).view(complex) * 2 ** (-np.array(levels) / 8) @ basis, code, scale)
 

@@ -23,49 +23,75 @@ MOST_COMPONENTS, MOST_BASIS_ENTRIES = 1024, 2**23  # for larger ones
 POWER_PASSES = 3
 LEVELS_PER_BIT = 8  # spreads are stored as integers, so that every machine shares out the bits alike
 MOST_WIDTH = 18
-LOADINGS = 2 ** (np.arange(-6, 7) / 2)
+PLAN_BITS = 2
+LOADINGS = 2 ** (np.arange(-10, 7) / 2)
+
+
+class _Plan:
+    """One way to share `bits` among the scale and the real and imaginary parts of some components."""
+
+    def __init__(self, levels: np.ndarray, bits: int) -> None:
+        levels = np.repeat(levels.astype(np.int64), 2)
+        widths = _share(levels, bits - FEWEST_SCALE_BITS)
+        self.scale_bits = scale_width(int(widths.max()), int(np.count_nonzero(widths)) // 2)
+        widths = _share(levels, bits - self.scale_bits)
+        self.count = (int(np.count_nonzero(widths)) + 1) // 2  # of the components that get any bits
+        widths, levels = widths[: 2 * self.count], levels[: 2 * self.count]
+        self.widths = np.concatenate([[PLAN_BITS, self.scale_bits], widths])
+        self._middles = (2**widths - 1) / 2
+        # Close to the best uniform quantiser for a Gaussian, at every width.
+        self._steps = 2.8 * np.sqrt(np.maximum(widths, 1.25)) / 2.0 ** (widths + levels / LEVELS_PER_BIT)
+
+    def directions(self, codes: np.ndarray) -> np.ndarray:
+        """Codes [sample, part] to parts of unit length."""
+        values = (codes - self._middles) * self._steps
+        return values / np.sqrt(np.vecdot(values, values))[:, None]
+
+    def quantise(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Codes [sample, part], and the projection [sample] of `parts` on their direction."""
+        parts = parts[:, : 2 * self.count]
+        codes, best = np.zeros(parts.shape, np.int64), np.full(len(parts), -np.inf)
+        for loading in LOADINGS:  # the decoder takes only a direction from the codes, so any loading is free
+            tried = np.clip(np.rint(parts * (loading / self._steps) + self._middles), 0, 2 * self._middles)
+            fit = np.vecdot(self.directions(tried), parts)
+            codes[fit > best] = tried[fit > best]
+            best = np.maximum(best, fit)
+        return codes, best
 
 
 class PcaCodec(ClassicalCodec):
     def __init__(self, model: ModelFile, bits: int) -> None:
-        super().__init__("pca", Layout.from_json(model.layout), bits, FEWEST_SCALE_BITS + 2)
+        super().__init__("pca", Layout.from_json(model.layout), bits, PLAN_BITS + FEWEST_SCALE_BITS + 2)
         self.model = model
-        levels = np.repeat(model.tensors["levels"].astype(np.int64), 2)  # real and imaginary parts
-        widths = _share(levels, self.bits - FEWEST_SCALE_BITS)
-        self._scale_bits = scale_width(int(widths.max()), int(np.count_nonzero(widths)) // 2)
-        widths = _share(levels, self.bits - self._scale_bits)
-        used = (np.count_nonzero(widths) + 1) // 2
-        self._basis = np.ascontiguousarray(model.tensors["basis"][:used]).view(np.complex64)[..., 0]
-        self._widths = widths[: 2 * used]
-        # Within 0.1 dB of the best uniform quantiser for a Gaussian, at every width.
-        spreads = 2.0 ** (-levels[: 2 * used] / LEVELS_PER_BIT)
-        self._steps = 2.8 * np.sqrt(np.maximum(self._widths, 1.25)) / 2.0**self._widths * spreads
-
-    def _values(self, codes: np.ndarray) -> np.ndarray:
-        return (codes - (2**self._widths - 1) / 2) * self._steps
+        levels, spare = model.tensors["levels"], self.bits - PLAN_BITS
+        # Water-filling suits Gaussian components. A channel that lies in a few does better with fewer, finer.
+        count = _Plan(levels, spare).count
+        self._plans = [_Plan(levels[: max(count >> halving, 1)], spare) for halving in range(2**PLAN_BITS)]
+        self._basis = np.ascontiguousarray(model.tensors["basis"][:count]).view(np.complex64)[..., 0]
 
     def _encode(self, shapes: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
-        parts = (shapes.conj() @ self._basis.T).conj().view(np.float32) / self.layout.entries**0.5
-        best, codes = np.full(len(shapes), -np.inf), np.zeros(parts.shape, np.int64)
-        # The decoder takes only the direction from these codes, so any loading of the quantiser is free.
-        for loading in LOADINGS:
-            tried = np.clip(
-                np.floor(parts * (loading / self._steps) + 2**self._widths / 2), 0, 2**self._widths - 1
-            )
-            values = self._values(tried)
-            fit = np.vecdot(values, parts) / np.linalg.norm(values, axis=1)
-            codes[fit > best] = tried[fit > best]
-            best = np.maximum(best, fit)
-        scale = encode_scale(magnitudes * best, self._scale_bits)
-        fields = np.column_stack([scale, codes * (scale > 0)[:, None]])
-        return pack(fields, np.append(self._scale_bits, self._widths), self.payload_bytes)
+        parts = (shapes.conj() @ self._basis.T).conj().view(np.float32).astype(float)
+        parts /= self.layout.entries**0.5
+        payloads, best = np.zeros((len(shapes), self.payload_bytes), np.uint8), np.zeros(len(shapes))
+        for number, plan in enumerate(self._plans):
+            codes, fit = plan.quantise(parts)
+            better, best = fit > best, np.maximum(best, fit)
+            scale = encode_scale(magnitudes * fit, plan.scale_bits)
+            fields = np.column_stack([np.full_like(scale, number), scale, codes])
+            payloads[better] = pack(fields[better], plan.widths, self.payload_bytes)
+        return payloads
 
     def _decode(self, payloads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fields = unpack(payloads, np.append(self._scale_bits, self._widths))
-        values = self._values(fields[:, 1:])
-        values *= self.layout.entries**0.5 / np.linalg.norm(values, axis=1, keepdims=True)
-        shapes = np.ascontiguousarray(values, np.float32).view(np.complex64) @ self._basis
-        return shapes, decode_scale(fields[:, 0], self._scale_bits)
+        parts, magnitudes = (
+            np.zeros((len(payloads), 2 * len(self._basis)), np.float32),
+            np.empty(len(payloads)),
+        )
+        for number, plan in enumerate(self._plans):
+            rows = payloads[:, 0] >> 8 - PLAN_BITS == number
+            fields = unpack(payloads[rows], plan.widths)
+            parts[rows, : 2 * plan.count] = plan.directions(fields[:, 2:]) * self.layout.entries**0.5
+            magnitudes[rows] = decode_scale(fields[:, 1], plan.scale_bits)
+        return parts.view(np.complex64) @ self._basis, magnitudes
 
 
 def _share(levels: np.ndarray, bits: int) -> np.ndarray:
