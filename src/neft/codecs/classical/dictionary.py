@@ -1,6 +1,6 @@
 """The polar-domain dictionary: spherical waves on a grid of directions and rings. Lengths are in wavelengths.
 
-At 1,024 antennas it has 1.5 million atoms, 12 GB, so atoms are made only when they are needed.
+At 1,024 antennas it has 1.3 million atoms, 11 GB, so atoms are made only when they are needed.
 """
 
 import math

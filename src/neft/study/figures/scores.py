@@ -49,6 +49,7 @@ def _rate_distortion(scored: dict[str, list[Scores]]) -> Plot:
         panel.vlines(bits, *intervals.T, color=style["color"], linewidth=0.8)
     budgets = sorted({row.bits for rows in scored.values() for row in rows})
     panel.set(xscale="log", xlabel="Bits for each channel", ylabel="NMSE (dB)")
+    panel.set_xlim(budgets[0] / 1.25, budgets[-1] * 1.25)
     ticks = budgets[:1]
     for budget in budgets[1:]:  # only as many as can be read
         if budget / ticks[-1] >= (budgets[-1] / budgets[0]) ** (1 / 8):
