@@ -1,1 +1,43 @@
-"""Near-field CSI feedback: simulate channels, compress them to bits, and score the result."""
+"""Near-field CSI feedback: learned, geometric and classical codecs, compared in real bits."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from neft.errors import BudgetError, NeftError
+
+if TYPE_CHECKING:
+    from neft.api.coding import decode_file, encode_file, export, load
+    from neft.api.comparing import compare, evaluate
+    from neft.api.data import read, scenario, simulate, write
+    from neft.api.fitting import train
+    from neft.channels.base import Channels
+    from neft.channels.layout import Layout
+    from neft.codecs.base import Codec
+
+__version__ = "0.1.0"
+__all__ = [
+    "BudgetError", "Channels", "Codec", "Layout", "NeftError", "compare", "decode_file", "encode_file",
+    "evaluate", "export", "load", "read", "scenario", "simulate", "train", "write",
+]  # fmt: skip
+
+# Imported on first use, so that `neft --help` does not wait for NumPy.
+_HOMES = {
+    "api.coding": ("decode_file", "encode_file", "export", "load"),
+    "api.comparing": ("compare", "evaluate"),
+    "api.data": ("read", "scenario", "simulate", "write"),
+    "api.fitting": ("train",),
+    "channels.base": ("Channels",),
+    "channels.layout": ("Layout",),
+    "codecs.base": ("Codec",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"neft.{home}"), name)
+    raise AttributeError(f"module 'neft' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

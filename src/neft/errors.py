@@ -1,7 +1,9 @@
 """The errors that a user can cause, and so can cure."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from types import ModuleType
 
 
 class NeftError(Exception):
@@ -22,3 +24,12 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> NeftError:
     nearest = difflib.get_close_matches(name.lower(), known, n=1)
     cure = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(known)}."
     return NeftError(f"Unknown {what} {name!r}. {cure}")
+
+
+def import_extra(module: str) -> ModuleType:
+    """A module of the extra `onnx`, or the error that says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        cure = 'run `pip install ".[onnx]"` in neft\'s folder, or `pip install onnx onnxscript onnxruntime`'
+        raise NeftError(f"ONNX needs {module}, which is not installed; {cure}.") from error

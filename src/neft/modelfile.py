@@ -16,6 +16,7 @@ from neft.errors import NeftError
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"  # inside a run's folder
+CHECKPOINT_NAME = "checkpoint.safetensors"  # there until the run has finished
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,14 @@ class ModelFile:
         """SHA-256, in hex, of all that decides what a payload means."""
         names = sorted(self.tensors)
         shapes = [[name, self.tensors[name].dtype.str, self.tensors[name].shape] for name in names]
-        digest = hashlib.sha256(_canonical([self.kind, self.layout, self.settings, shapes]))
+        digest = hashlib.sha256(canonical([self.kind, self.layout, self.settings, shapes]))
         for name in names:
             digest.update(self.tensors[name].tobytes())
         return digest.hexdigest()
 
     @property
     def _checksum(self) -> str:
-        return hashlib.sha256(_canonical([self.weights_hash, self.training])).hexdigest()
+        return hashlib.sha256(canonical([self.weights_hash, self.training])).hexdigest()
 
     def write(self, path: Path, force: bool = False) -> None:
         description = {
@@ -78,5 +79,5 @@ class ModelFile:
         return model
 
 
-def _canonical(value: Any) -> bytes:
+def canonical(value: Any) -> bytes:
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()

@@ -39,6 +39,7 @@ class Scenario:
     name: str
     layout: Layout
     definition: "Definition"
+    changes: dict[str, Any]  # the options that were given beside the preset or file
 
     @property
     def fingerprint(self) -> str:
@@ -56,7 +57,7 @@ class Scenario:
     def splits(self, train_count: int = 100_000) -> Splits:
         """Training, validation and test channels, from three streams that no seed reaches."""
         held_out = self._draw("validation", HELD_OUT), self._draw("test", HELD_OUT)
-        record = {"name": self.name, "fingerprint": self.fingerprint}
+        record = {"name": self.name, "fingerprint": self.fingerprint, "changes": self.changes}
         return Splits(self._draw("train", train_count), *held_out, record)
 
     def _draw(self, stream: str, count: int) -> Channels:
@@ -94,6 +95,9 @@ def load_scenario(source: str | Path, *, array: Any = None, **overrides: Any) ->
     path = Path(source).expanduser()
     text = read_text(path) if path.suffix.lower() == ".toml" else preset_text(str(source))
     definition = parse_definition(text, path.name, given)
+    changes = {key: given[OVERRIDES[key]] for key in overrides if OVERRIDES[key] in given}
+    if array is not None:
+        changes["array"] = str(array) if isinstance(array, Path) else np.asarray(array).tolist()
     band, tx = definition.band, None
     if array is None:
         array = definition.array.antennas
@@ -107,4 +111,4 @@ def load_scenario(source: str | Path, *, array: Any = None, **overrides: Any) ->
         )
     frequencies = {"carrier": band.carrier, "subcarrier_spacing": band.subcarrier_spacing}
     layout = make_layout(tx, definition.users.antennas, band.subcarriers, array=array, **frequencies)
-    return Scenario(path.name, layout, definition)
+    return Scenario(path.name, layout, definition, changes)

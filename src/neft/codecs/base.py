@@ -1,7 +1,7 @@
 """What every codec is: complex channels to payloads of a fixed size, and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from neft.errors import NeftError
 from neft.modelfile import ModelFile
 
 MAX_BITS = 2**20
+BATCH_ENTRIES = 2**15
 # Of every codec that spends bits on the scale: 1e-12 to 1e4, with a decade to spare for a site's spread.
 QUANTISED_MAGNITUDES = (1e-13, 1e5)
 
@@ -33,6 +34,7 @@ class Codec(ABC):
     quantisation: str = ""  # for tables: how a network's numbers became bits
     # The root mean square entry of a channel that is not all zero lies in this range, going in or out.
     magnitudes: tuple[float, float] = (1e-30, 1e30)
+    decodes: bool = True  # not so for an exported encoder without its decoder
     model: ModelFile | None = None  # what a fitted codec was loaded from
 
     @abstractmethod
@@ -68,7 +70,9 @@ class Codec(ABC):
             return self.decode([bytes(payloads)])[0]
         for row, payload in enumerate(payloads):
             if not isinstance(payload, bytes | bytearray) or len(payload) != self.payload_bytes:
-                raise NeftError(f"Payload {row} is not the {self.payload_bytes} bytes that {self.name} sends.")
+                raise NeftError(
+                    f"Payload {row} is not the {self.payload_bytes} bytes that {self.name} sends."
+                )
         packed = np.frombuffer(b"".join(payloads), np.uint8).reshape(-1, self.payload_bytes)
         restored = np.empty((len(packed), *self.layout.shape), np.complex64)
         size = max(1, BLOCK_ENTRIES // self.layout.entries)
@@ -85,6 +89,11 @@ class Codec(ABC):
             yield rows, block, self.encode_block(self._in_range(block, channels, rows))
 
     def check_layout(self, channels: Channels) -> None:
+        if channels.layout.domain != "antenna" and self.layout.domain == "antenna":
+            raise NeftError(
+                f"{self.name} takes channels across antennas, but {channels.name} is in the angle–delay "
+                "domain; use a codec that was trained or loaded for it."
+            )
         if channels.layout.shape != self.layout.shape:
             raise NeftError(
                 f"{self.name} takes channels of {self.layout}, but {channels.name} has {channels.layout}; "
@@ -105,6 +114,14 @@ class Codec(ABC):
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.layout} in {self.bits} bits>"
+
+
+def in_batches(run: Callable[[np.ndarray], np.ndarray], values: np.ndarray, layout: Layout) -> np.ndarray:
+    """Run a network over `values` in batches whose activations stay in a CPU's cache."""
+    size = max(1, BATCH_ENTRIES // layout.entries)
+    if len(values) <= size:
+        return run(values)
+    return np.concatenate([run(values[start : start + size]) for start in range(0, len(values), size)])
 
 
 def rms(channels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,3 @@
+from neft.cli import main
+
+main()

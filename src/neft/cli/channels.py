@@ -1,0 +1,61 @@
+"""The commands that make and look at channels."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import neft
+from neft import atomic
+from neft.cli.options import FILE, GEOMETRY, SCENARIO, Force, Json, Seed, with_data_options
+from neft.cli.output import progress_bar, show_json, tell
+
+
+@with_data_options(SCENARIO | GEOMETRY)
+def simulate(
+    scenario: Annotated[str, Argument(help="A preset (see `neft list --scenarios`) or a TOML file.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .npy, .npz, .mat or .h5 file.")],
+    count: Annotated[int, Option("--count", "-n", help="How many channels.")] = 1000,
+    seed: Seed = 0,
+    force: Force = False,
+    *,
+    data_options: dict[str, Any],
+) -> None:
+    """Draw channels from a scenario into a file."""
+    channels = neft.simulate(scenario, count, seed, **data_options)
+    with progress_bar("Simulating") as progress:
+        neft.write(output, channels, force, progress)
+    print(f"Wrote {count:,} channels of {channels.layout} to {output}.")
+
+
+@with_data_options(FILE | GEOMETRY)
+def inspect(
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Files of channels, or a pattern.")],
+    plot: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw a channel over angle and range.")
+    ] = None,
+    row: Annotated[int, Option(min=0, help="The channel to draw.")] = 0,
+    json: Json = False,
+    force: Force = False,
+    *,
+    data_options: dict[str, Any],
+) -> None:
+    """Show how a file of channels is read."""
+    import numpy as np
+
+    from neft.channels import inspection
+
+    channels = neft.read(files, **data_options)
+    if plot:
+        from neft.study.figures import focus_plot
+
+        atomic.refuse_existing(plot, force)
+        if row >= len(channels):
+            raise neft.NeftError(f"--row takes 0 to {len(channels) - 1:,} for {channels.name}, not {row:,}.")
+        focus_plot(channels.read(np.array([row]))[0], channels.layout).save(plot, force)
+        tell(f"Drew row {row} in {plot}.")
+    found = inspection.inspect(channels)
+    if json:
+        return show_json(found.to_json())
+    for label, value in found.lines():
+        print(f"{label:<20}{value}")

@@ -1,0 +1,86 @@
+"""The convolutional baselines: CsiNet, ExtendNLNet and CRNet."""
+
+import torch
+from torch import Tensor, nn
+
+from neft.networks.layers import Attention, GridLinear, embed_patches, restore_patches
+
+SLOPE = 0.3
+
+
+class UnitInterval(nn.Module):
+    """Maps values within ±`peak` onto [0, 1], where these networks work, or `back` again."""
+
+    peak: Tensor
+
+    def __init__(self, back: bool = False) -> None:
+        super().__init__()
+        self.back = back
+        self.register_buffer("peak", torch.tensor(1.25))  # the trainer fits it to the data
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.back:
+            return (2 * values.float().sigmoid() - 1) * self.peak
+        return 0.5 + values / (2 * self.peak)
+
+
+class _Residual(nn.Sequential):
+    def forward(self, image: Tensor) -> Tensor:
+        return image + super().forward(image)
+
+
+class _Branches(nn.ModuleList):
+    def forward(self, image: Tensor) -> Tensor:
+        return torch.cat([branch(image) for branch in self], dim=1)
+
+
+def _convolutions(channels: list[int], kernels: list[tuple[int, int]], bias: bool) -> nn.Sequential:
+    """Convolutions, each with BatchNorm, with activations between them and none after the last."""
+    layers: list[nn.Module] = []
+    for before, after, kernel in zip(channels[:-1], channels[1:], kernels, strict=True):
+        layers += [nn.Conv2d(before, after, kernel, padding="same", bias=bias), nn.BatchNorm2d(after)]
+        layers.append(nn.LeakyReLU(SLOPE))
+    return nn.Sequential(*layers[:-1])
+
+
+def _around_dense(
+    before: list[nn.Module], after: list[nn.Module], height: int, width: int, numbers: int
+) -> nn.Module:
+    image = 2, height, width
+    encoder = nn.Sequential(UnitInterval(), *before, nn.Flatten(), GridLinear(image, (numbers,)))
+    expand = GridLinear((numbers,), image), nn.Unflatten(1, image)
+    return nn.ModuleDict({"encoder": encoder, "decoder": nn.Sequential(*expand, *after, UnitInterval(True))})
+
+
+def _csinet_layers() -> tuple[list[nn.Module], list[nn.Module]]:
+    before: list[nn.Module] = [_convolutions([2, 2], [(3, 3)], bias=True), nn.LeakyReLU(SLOPE)]
+    after: list[nn.Module] = []
+    for _ in range(2):
+        after += [_Residual(_convolutions([2, 8, 16, 2], [(3, 3)] * 3, bias=True)), nn.LeakyReLU(SLOPE)]
+    return before, [*after, nn.Conv2d(2, 2, 3, padding=1)]
+
+
+def csinet(height: int, width: int, numbers: int) -> nn.Module:
+    return _around_dense(*_csinet_layers(), height, width, numbers)
+
+
+def extendnlnet(height: int, width: int, numbers: int) -> nn.Module:
+    """A reconstruction: CsiNet with a non-local block in each half, sized to the published counts."""
+
+    def non_local(patch: int, size: int) -> nn.Module:
+        return _Residual(embed_patches(patch, size), Attention(size, 1), restore_patches(patch, size))
+
+    before, after = _csinet_layers()
+    return _around_dense([*before, non_local(4, 22)], [non_local(2, 48), *after], height, width, numbers)
+
+
+def crnet(height: int, width: int, numbers: int) -> nn.Module:
+    def two_resolutions(channels: int, narrow: list[tuple[int, int]]) -> list[nn.Module]:
+        kernels = [(3, 3), (1, 9), (9, 1)], narrow
+        branches = _Branches(_convolutions([2] + [channels] * len(each), each, False) for each in kernels)
+        return [branches, nn.LeakyReLU(SLOPE), _convolutions([2 * channels, 2], [(1, 1)], False)]
+
+    after: list[nn.Module] = [_convolutions([2, 2], [(5, 5)], False), nn.LeakyReLU(SLOPE)]
+    for _ in range(2):
+        after += [_Residual(*two_resolutions(7, [(1, 5), (5, 1)])), nn.LeakyReLU(SLOPE)]
+    return _around_dense([*two_resolutions(2, [(3, 3)]), nn.LeakyReLU(SLOPE)], after, height, width, numbers)

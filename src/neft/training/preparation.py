@@ -1,0 +1,82 @@
+"""What is done to a network before its first step and after its last."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from neft.channels.base import Channels
+from neft.codecs.learned import LearnedCodec
+from neft.errors import NeftError
+from neft.networks.autoencoder import Autoencoder
+from neft.networks.blueprint import Blueprint
+from neft.networks.convolutional import UnitInterval
+from neft.networks.counting import training_bytes
+from neft.networks.quantiser import unit_power
+from neft.training.hardware import Team, memory_bytes
+from neft.training.job import Job, NamedModel
+from neft.training.objective import check_teacher
+
+SAMPLE_ENTRIES = 2**22
+BATCH_ENTRIES = 2**16
+
+
+def build_student(job: Job, team: Team) -> tuple[Autoencoder, Autoencoder | None]:
+    """The network to train and its teacher, both on the CPU."""
+    needed = training_bytes(job.blueprint, job.recipe.batch // team.size)
+    if needed > (available := memory_bytes(team.device)):
+        raise NeftError(
+            f"{job.blueprint.architecture} needs about {needed / 1e9:,.0f} GB to train on {job.blueprint.layout}, "
+            f"and there are {available / 1e9:.0f}; raise --ratio, lower --batch, or keep fewer --taps."
+        )
+    torch.default_generator.manual_seed(job.seed)
+    student, teacher = Autoencoder(job.blueprint), None
+    if job.init:
+        _start_from(student, job.init)
+    elif intervals := [layer for layer in student.modules() if isinstance(layer, UnitInterval)]:
+        # A sigmoid reaches its ends only in the limit, so leave room beyond the largest value.
+        peak = 1.25 * max(planes.abs().max() for planes in _sample_planes(student, job.splits.train))
+        for interval in intervals:
+            interval.peak.fill_(peak.clamp_min(1))
+    if job.teacher:
+        teacher = LearnedCodec.from_model(job.teacher.model, job.teacher.name).module
+        check_teacher(student, teacher, job.teacher.name, job.recipe.distillation)
+    return student, teacher
+
+
+def _start_from(student: Autoencoder, init: NamedModel) -> None:
+    ours, theirs = student.blueprint, Blueprint.of(init.model)
+    if (
+        replace(theirs, layout=ours.layout, bits=ours.bits) != ours
+        or theirs.layout.shape != ours.layout.shape
+    ):
+        raise NeftError(
+            f"--init {init.name} is {theirs.summary}, and this run trains {ours.summary}; make them the same."
+        )
+    student.load_tensors(init.model.tensors)
+    student.set_bits(ours.bits, ours.architecture)  # the quantiser follows the statistics just loaded
+
+
+def _sample_planes(student: Autoencoder, channels: Channels) -> tuple[Tensor, ...]:
+    """The front end's planes of some channels that are not zero, in batches."""
+    entries = channels.layout.entries
+    sample = channels.sample(max(64, SAMPLE_ENTRIES // entries))
+    values = torch.cat([torch.tensor(block, dtype=torch.complex64) for _, block in sample.blocks()])
+    # Channels are trained at every phase, so they are described at every phase too.
+    values *= torch.exp(2j * torch.pi * torch.rand(len(values), 1, 1, 1))
+    planes, scale, _ = student.front(torch.view_as_real(values).to(student.statistics.centre.device))
+    return (planes[scale[:, 0] > 0] if scale.any() else planes).split(max(1, BATCH_ENTRIES // entries))
+
+
+def fit_statistics(student: Autoencoder, channels: Channels) -> None:
+    """Describe a float model's codewords, so that it can be quantised to any budget later."""
+    torch.default_generator.manual_seed(0)
+    codewords, gradients = [], []
+    for planes in _sample_planes(student.eval(), channels):
+        with torch.no_grad():
+            codewords.append(student.compress(planes))
+        codeword = codewords[-1].clone().requires_grad_()
+        restored = student.expand(unit_power(codeword))
+        direction = torch.randn(restored.shape).to(restored) * (2 / restored[0].numel()) ** 0.5
+        gradients.append(torch.autograd.grad(restored, codeword, direction)[0])
+    student.statistics.fit(torch.cat(codewords), torch.cat(gradients))

@@ -1,0 +1,99 @@
+"""How a network is trained. It needs no torch."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from neft.errors import NeftError, unknown_name
+
+WARM_UP_STEPS = 100
+HOLD = 0.15  # the share of a run that passes before the quadratic decay starts
+PAPER_EPOCHS = 200
+PATIENCE_EPOCHS, PATIENCE_DB = 20, 0.1
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """The weights λ₁, λ₂ and λ₃ of equation 15."""
+
+    output: float = 0.3
+    attention: float = 2.0
+    codeword: float = 2.0
+
+    def __post_init__(self) -> None:
+        for term, weight in vars(self).items():
+            if not 0 <= weight < math.inf:
+                raise NeftError(f"--{term}-weight must be 0 or more, not {weight}.")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    optimiser: Literal["soap", "adam", "adamw"]
+    learning_rate: float
+    batch: int
+    schedule: Literal["quadratic", "cosine", "epochs"]  # "epochs" is equation 17, with early stopping
+    samples: int = 1_000_000
+    clip: float | None = 1.0  # the gradient's largest norm
+    random_phase: bool = True
+    power_weight: float = 0.25  # each channel's loss counts as its power to this exponent
+    validation_channels: int = 1000
+    distillation: Distillation = field(default_factory=Distillation)
+
+    def __post_init__(self) -> None:
+        for option in ("learning_rate", "batch", "samples"):
+            if not 0 < (value := getattr(self, option)) < math.inf:
+                raise NeftError(f"--{option.replace('_', '-')} must be above 0, not {value}.")
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.samples / self.batch)
+
+    def validation_interval(self, train_count: int) -> int:
+        """In steps."""
+        if self.schedule == "epochs":
+            return math.ceil(train_count / self.batch)
+        # Twenty times in a run, but less often where that would take as long as the training.
+        least = min(4 * min(self.validation_channels, train_count / 8), self.samples / 4)
+        return math.ceil(min(max(self.samples / 20, least), 100_000) / self.batch)
+
+    def rate(self, step: int, train_count: int) -> float:
+        """The learning rate of a step, counted from 0."""
+        if self.schedule == "epochs":
+            epoch = self.validation_interval(train_count)
+            return self.learning_rate * _cosine(step // epoch / math.ceil(self.steps / epoch))
+        done = step / self.steps
+        decay = _cosine(done) if self.schedule == "cosine" else min(1, (1 - done) / (1 - HOLD)) ** 2
+        return self.learning_rate * decay * min(1, (step + 1) / min(WARM_UP_STEPS, 1 + HOLD * self.steps))
+
+    def stops_early(self, validations_db: list[float]) -> bool:
+        """Whether the last 20 epochs have failed to gain 0.1 dB on all before them."""
+        before, recent = validations_db[:-PATIENCE_EPOCHS], validations_db[-PATIENCE_EPOCHS:]
+        return self.schedule == "epochs" and bool(before) and min(recent) > min(before) - PATIENCE_DB
+
+
+def _cosine(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2
+
+
+RECIPES = {
+    "fast": Recipe("fast", "soap", 3e-3, 64, "quadratic"),
+    "adam": Recipe("adam", "adam", 2e-3, 200, "cosine"),
+    "paper": Recipe(
+        "paper", "adamw", 1e-4, 200, "epochs", clip=None, random_phase=False, power_weight=0, validation_channels=10_000
+    ),
+}  # fmt: skip
+
+
+def choose_recipe(name: str, train_count: int, student: bool, **changes: float | None) -> Recipe:
+    """A named recipe, sized for the data, with the `changes` that are not None."""
+    if name not in RECIPES:
+        raise unknown_name("recipe", name, RECIPES)
+    recipe = RECIPES[name]
+    if name == "paper":
+        rate = 3e-4 if student else recipe.learning_rate
+        recipe = replace(recipe, samples=PAPER_EPOCHS * train_count, learning_rate=rate)
+    else:
+        recipe = replace(recipe, samples=min(recipe.samples, 200 * train_count))
+    given: dict = {key: value for key, value in changes.items() if value is not None}
+    return replace(recipe, **given)

@@ -1,0 +1,77 @@
+"""SOAP (Vyas et al., 2024): Adam, run in the eigenbasis of each weight's recent gradients."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+LONGEST_AXIS = 512  # longer ones keep their own basis, as turning them would cost more than the step
+REFRESH_STEPS = 20
+
+
+class Soap(torch.optim.Optimizer):
+    """A group may set `axes`, the shape in which its weights are seen. By default they are matrices."""
+
+    def __init__(
+        self, weights: Iterable[Any], lr: float, momentum: float = 0.95, memory: float = 0.99
+    ) -> None:
+        super().__init__(weights, {"lr": lr, "momentum": momentum, "memory": memory, "axes": None})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    gradient = weight.grad.reshape(group["axes"] or (len(weight), -1))
+                    update, size = _update(self.state[weight], gradient, group["momentum"], group["memory"])
+                    weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * size)
+
+
+def _update(
+    state: dict[str, Tensor], gradient: Tensor, momentum: float, memory: float
+) -> tuple[Tensor, float]:
+    """Adam's direction, and its correction for averages that started at zero."""
+    axes = [axis for axis, size in enumerate(gradient.shape) if 1 < size <= LONGEST_AXIS]
+    if not state:
+        state |= {"step": torch.tensor(0.0), "mean": 0 * gradient, "square": 0 * gradient}
+        for axis in axes:
+            state[f"basis{axis}"] = torch.eye(gradient.shape[axis], device=gradient.device)
+            state[f"scatter{axis}"] = 0 * state[f"basis{axis}"]
+    step = int(state["step"].add_(1))
+    turned = _turn(gradient, state, axes)
+    state["mean"].lerp_(turned, 1 - momentum)
+    state["square"].mul_(memory).addcmul_(turned, turned, value=1 - memory)
+    update = _turn(state["mean"] / state["square"].sqrt().add_(1e-15), state, axes, back=True)
+    for axis in axes:
+        rows = gradient.movedim(axis, 0).flatten(1)
+        state[f"scatter{axis}"].addmm_(rows, rows.mT, beta=memory, alpha=1 - memory)
+    if step < 10 or step % REFRESH_STEPS == 0:
+        _refresh_bases(state, axes)
+    return update, math.sqrt(1 - memory**step) / (1 - momentum**step)
+
+
+def _turn(values: Tensor, state: dict[str, Tensor], axes: list[int], back: bool = False) -> Tensor:
+    shape = values.shape
+    for axis in axes:
+        basis = state[f"basis{axis}"].mT if back else state[f"basis{axis}"]
+        if axis == len(shape) - 1:
+            values = values.reshape(-1, shape[axis]) @ basis
+        else:
+            values = basis.mT @ values.reshape(math.prod(shape[:axis]), shape[axis], -1).squeeze(0)
+    return values.reshape(shape)
+
+
+def _refresh_bases(state: dict[str, Tensor], axes: list[int]) -> None:
+    """One step of orthogonal iteration, which follows the eigenvectors as they drift."""
+    mean = _turn(state["mean"], state, axes, back=True)
+    for axis in axes:
+        basis = state[f"basis{axis}"]
+        image = state[f"scatter{axis}"] @ basis
+        order = (basis * image).sum(0).argsort(descending=True, stable=True)
+        state["square"] = state["square"].index_select(axis, order)
+        image = image[:, order] / image.abs().max().clamp_min(1e-30)
+        # On the CPU, because MPS has no QR.
+        basis.copy_(torch.linalg.qr(image.cpu())[0])
+    state["mean"] = _turn(mean, state, axes)
