@@ -1,6 +1,11 @@
 from pathlib import Path
 
+import shlex
+
+import numpy as np
 import pytest
+import neft
+from neft.cli import main
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -14,3 +19,27 @@ def outside_data():
     if not folder.is_dir():
         pytest.skip("the outside channels in ../shared/data are absent")
     return folder
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs `neft` in this process, in an empty folder, and gives its standard output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main(shlex.split(command))
+        output, errors = capsys.readouterr()
+        assert stopped.value.code == status, errors
+        if status == 2:
+            assert errors.count("\n") == 1
+            return errors
+        return output
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Channels that a network learns something of in a second."""
+    return neft.read(np.asarray(neft.simulate("paper", count=300, antennas=32)))

@@ -13,6 +13,8 @@ from neft.channels.layout import Layout
 from neft.errors import NeftError
 
 BLOCK_ENTRIES = 2**20  # 8 MB of complex64
+# The root mean square entry that a codec can carry: as a float32, and where it spends bits on the scale.
+MAGNITUDES, QUANTISED_MAGNITUDES = (1e-30, 1e30), (1e-13, 1e5)
 
 
 class Channels(ABC):

@@ -50,14 +50,16 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int, str], None]]:
 
 
 class _Log:
+    """Time left goes by the speed since the last line, so that a slow start does not count."""
+
     def __init__(self, label: str) -> None:
-        self.label, self.written = label, time.monotonic()
-        self.first: tuple[float, int] | None = None
+        self.label = label
+        self.last: tuple[float, int] | None = None
 
     def __call__(self, done: int, total: int, remark: str) -> None:
         now = time.monotonic()
-        began, had = self.first = self.first or (now, done)
-        if now - self.written >= LOG_SECONDS and done > had:
-            minutes, seconds = divmod(round((now - began) * (total - done) / (done - had)), 60)
+        then, had = self.last = self.last or (now, done)
+        if now - then >= LOG_SECONDS and done > had:
+            minutes, seconds = divmod(round((now - then) * (total - done) / (done - had)), 60)
             tell(f"{self.label}: {done:,} of {total:,}, {minutes}:{seconds:02} left  {remark}".rstrip())
-            self.written = now
+            self.last = now, done

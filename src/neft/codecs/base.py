@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from neft.channels.base import BLOCK_ENTRIES, Channels, as_channels
+from neft.channels.base import BLOCK_ENTRIES, MAGNITUDES, Channels, as_channels
+from neft.channels.base import QUANTISED_MAGNITUDES as QUANTISED_MAGNITUDES
 from neft.channels.layout import Layout
 from neft.errors import NeftError
 from neft.modelfile import ModelFile
 
 MAX_BITS = 2**20
 BATCH_ENTRIES = 2**15
-# Of every codec that spends bits on the scale: 1e-12 to 1e4, with a decade to spare for a site's spread.
-QUANTISED_MAGNITUDES = (1e-13, 1e5)
 
 
 class Payloads(list[bytes]):
@@ -33,7 +32,7 @@ class Codec(ABC):
     bits: int  # one channel's whole payload; bits that pad its last byte, the low ones, carry nothing
     quantisation: str = ""  # for tables: how a network's numbers became bits
     # The root mean square entry of a channel that is not all zero lies in this range, going in or out.
-    magnitudes: tuple[float, float] = (1e-30, 1e30)
+    magnitudes: tuple[float, float] = MAGNITUDES
     decodes: bool = True  # not so for an exported encoder without its decoder
     model: ModelFile | None = None  # what a fitted codec was loaded from
 

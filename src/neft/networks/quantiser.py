@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from neft.codecs.base import QUANTISED_MAGNITUDES, Codec
+from neft.channels.base import MAGNITUDES, QUANTISED_MAGNITUDES
 from neft.errors import BudgetError
 from neft.networks.blueprint import Blueprint
 from neft.networks.frontend import TINY, root_mean_square
@@ -51,7 +51,7 @@ class CodewordStatistics(nn.Module):
 class Floats(nn.Module):
     """K float32 numbers: the codeword with the scale as its length, then the aligner's numbers."""
 
-    magnitudes = Codec.magnitudes
+    magnitudes = MAGNITUDES
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()

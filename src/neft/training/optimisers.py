@@ -8,6 +8,9 @@ from neft.networks.layers import GridLinear
 from neft.training.recipes import Recipe
 from neft.training.soap import Soap
 
+# A position bias must reach several units to steer attention, while other weights stay near 0.1.
+POSITION_PACE = 5
+
 
 class Optimisers:
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
@@ -17,10 +20,11 @@ class Optimisers:
         self.parts: list[torch.optim.Optimizer]
         if recipe.optimiser == "soap":
             axes = {layer.weight: layer.axes for layer in network.modules() if isinstance(layer, GridLinear)}
-            matrices = {name for name in named if named[name].ndim > 1 and "position_bias" not in name}
-            groups = [{"params": [named[name]], "axes": axes.get(named[name])} for name in sorted(matrices)]
-            others = [{"params": [weight for name, weight in named.items() if name not in matrices]}]
-            self.parts = [Soap(groups, rate), torch.optim.Adam(others, rate, (0.9, 0.99), 1e-12, fused=True)]
+            tables = [named.pop(name) for name in list(named) if name.endswith("position_bias")]
+            matrices = [{"params": [each], "axes": axes.get(each)} for each in named.values() if each.ndim > 1]
+            vectors = [each for each in named.values() if each.ndim <= 1]
+            others = [{"params": vectors}, {"params": tables, "pace": POSITION_PACE}]
+            self.parts = [Soap(matrices, rate), torch.optim.Adam(others, rate, (0.9, 0.99), 1e-12, fused=True)]
         else:
             kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
             self.parts = [kind(self.weights, rate, fused=True)]
@@ -31,7 +35,7 @@ class Optimisers:
             nn.utils.clip_grad_norm_(self.weights, self.clip, foreach=True)
         for part in self.parts:
             for group in part.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group.get("pace", 1)
             part.step()
         for weight in self.weights:
             weight.grad = None

@@ -77,7 +77,7 @@ def _cosine(done: float) -> float:
 
 
 RECIPES = {
-    "fast": Recipe("fast", "soap", 3e-3, 64, "quadratic"),
+    "fast": Recipe("fast", "soap", 6e-3, 64, "quadratic"),
     "adam": Recipe("adam", "adam", 2e-3, 200, "cosine"),
     "paper": Recipe(
         "paper", "adamw", 1e-4, 200, "epochs", clip=None, random_phase=False, power_weight=0, validation_channels=10_000

@@ -15,7 +15,7 @@ class Soap(torch.optim.Optimizer):
     """A group may set `axes`, the shape in which its weights are seen. By default they are matrices."""
 
     def __init__(
-        self, weights: Iterable[Any], lr: float, momentum: float = 0.95, memory: float = 0.99
+        self, weights: Iterable[Any], lr: float, momentum: float = 0.9, memory: float = 0.99
     ) -> None:
         super().__init__(weights, {"lr": lr, "momentum": momentum, "memory": memory, "axes": None})
 

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test wheel-check lock
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[onnx,dev]"
+	@echo "Compiling the numerical kernels, once."
+	$(BIN)/neft evaluate geometric polar --count 2 > /dev/null
+	touch $@
+
+demo: install
+	$(BIN)/neft demo
+
+test: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --quiet
+
+wheel-check: install
+	bash .ci/check-installs
+
+# Records what .venv holds. torch loses its build label, so that each platform takes its own build.
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock

@@ -1,0 +1,39 @@
+"""Every python and sh block of each page runs, top to bottom, in an empty folder."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_examples_run(page, cli, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    names = {"__name__": "example"}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            words = shlex.split(line, comments=True)
+            if words[:1] == ["neft"] and not {">", "|", "&&"} & set(words):
+                cli(shlex.join(words[1:]))  # in this process, which saves importing torch for each line
+            else:
+                subprocess.run(f'PATH="{Path(sys.executable).parent}:$PATH"; {line}', shell=True, check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^):#]+)[#)]", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target

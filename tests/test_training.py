@@ -1,0 +1,220 @@
+"""The trainer: what it learns, what it keeps, and what it refuses."""
+
+import errno
+import math
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+import neft
+from neft.modelfile import ModelFile
+from neft.training import batches, trainer
+from neft.training.folder import read_history
+from neft.training.hardware import Team
+from neft.training.recipes import RECIPES, choose_recipe
+from neft.training.soap import Soap
+
+QUICK = {"ratio": 4, "samples": 1280, "batch": 32, "device": "cpu"}
+
+
+def stop_at(samples):
+    def progress(done, total, remark):
+        if done >= samples:
+            raise KeyboardInterrupt
+
+    return progress
+
+
+@pytest.fixture(scope="module")
+def hybrid(small, tmp_path_factory):
+    return neft.train("hybrid", tmp_path_factory.mktemp("run") / "teacher", small, **QUICK | {"samples": 4800})
+
+
+def test_it_learns_and_is_scored_on_its_test_rows(hybrid, small):
+    scores = neft.evaluate(hybrid, small)
+    assert scores.nmse_db < -5
+    assert (scores.count, scores.data) == (30, "the array (test rows)")
+    assert [row.count for row in neft.compare(["dft", hybrid], small)] == [30, 30]
+    assert neft.evaluate(hybrid, small, all_rows=True).count == 300
+
+
+def test_paper_recipe_is_section_six():
+    recipe = choose_recipe("paper", 100_000, student=False)
+    assert (recipe.optimiser, recipe.batch, recipe.samples, recipe.random_phase) == ("adamw", 200, 2e7, False)
+    for epoch in (0, 1, 100, 199):
+        expected = 0.5e-4 * (1 + math.cos(math.pi * epoch / 200))
+        assert recipe.rate(500 * epoch, 100_000) == recipe.rate(500 * epoch + 499, 100_000) == pytest.approx(expected)
+    assert choose_recipe("paper", 100_000, student=True).learning_rate == 3e-4
+    assert not recipe.stops_early([-10.0] + [-10.05] * 19)
+    assert recipe.stops_early([-10.0] + [-10.05] * 20)
+    assert not recipe.stops_early([-10.0] + [-10.05] * 19 + [-10.2])
+
+
+def test_soap_outruns_adam():
+    """A least-squares problem that is badly conditioned along turned axes."""
+    torch.manual_seed(0)
+    inputs = torch.randn(64, 12) * torch.logspace(0, -2, 12) @ torch.linalg.qr(torch.randn(12, 12))[0]
+    targets = inputs @ torch.randn(12, 12)
+
+    def final_loss(optimiser):
+        weight = torch.zeros(12, 12, requires_grad=True)
+        stepper = optimiser([weight], 0.1)
+        for step in range(300):
+            stepper.param_groups[0]["lr"] = 0.1 * (1 - step / 300)
+            stepper.zero_grad()
+            (loss := (inputs @ weight - targets).square().mean()).backward()
+            stepper.step()
+        return loss.item()
+
+    assert final_loss(Soap) < final_loss(torch.optim.Adam) / 3
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_each_epoch_shows_every_channel_once_however_it_is_shared(pooled, monkeypatch):
+    if pooled:
+        for name, value in {"RESIDENT_ENTRIES": 0, "POOL_ENTRIES": 4 * 23, "POOL_BLOCKS": 4}.items():
+            monkeypatch.setattr(batches, name, value)
+    channels, cpu = neft.read(np.arange(100)[:, None] * np.ones(4, complex)), torch.device("cpu")
+    recipe = replace(RECIPES["fast"], batch=8, random_phase=False)
+
+    def rows(team, steps):
+        source = batches.Batches(channels, recipe, 0, team)
+        return np.concatenate([source[step][:, 0, 0, 0].real.numpy() for step in steps])
+
+    shown = rows(Team(cpu), range(25))
+    assert sorted(shown[:100]) == sorted(shown[100:]) == list(range(100))
+    assert (shown[:100] != shown[100:]).mean() > 0.8
+    np.testing.assert_array_equal(rows(Team(cpu), range(14, 25)), shown[112:])
+    np.testing.assert_array_equal(rows(Team(cpu, 1, 2), range(25)), shown[1::2])
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_a_stopped_run_resumes_to_the_same_weights(recipe, small, tmp_path, monkeypatch):
+    options = QUICK | {"recipe": recipe}
+    whole = neft.train("edge", tmp_path / "whole", small, **options)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "REPORT_STEPS", 3)
+    for samples in (0, 200, 1280):
+        with pytest.raises(KeyboardInterrupt):
+            neft.train("edge", tmp_path / "run", small, **options, progress=stop_at(samples))
+    with pytest.raises(neft.NeftError, match="unfinished; repeat"):
+        neft.load(tmp_path / "run")
+    with pytest.raises(neft.NeftError, match="other seed"):
+        neft.train("edge", tmp_path / "run", small, **options, seed=1)
+    with pytest.raises(neft.NeftError, match="other data"):
+        neft.train("edge", tmp_path / "run", 2 * np.asarray(small), **options)
+    assert neft.train("edge", tmp_path / "run", small, **options).weights_hash == whole.weights_hash
+    assert read_history(tmp_path / "run/history.csv") == read_history(tmp_path / "whole/history.csv")
+    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == ["history.csv", "model.safetensors"]
+    with pytest.raises(neft.NeftError, match="already exists"):
+        neft.train("edge", tmp_path / "run", small, **options)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(small, tmp_path, monkeypatch):
+    def fill_disk(done, total, remark):
+        def write_half(path, content):
+            with path.open("wb") as file:
+                file.write(content[: len(content) // 2])
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        if done >= 300:
+            monkeypatch.setattr(Path, "write_bytes", write_half)
+
+    with pytest.raises(neft.NeftError, match="No space left"):
+        neft.train("edge", tmp_path, small, **QUICK, progress=fill_disk)
+    assert ModelFile.read(tmp_path / "checkpoint.safetensors").training["step"] > 0
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_diverging_run_keeps_its_best_model(hybrid, small, tmp_path):
+    with pytest.raises(neft.NeftError, match="diverged"):
+        neft.train("hybrid", tmp_path, small, **QUICK, init=hybrid, learning_rate=1e6)
+    assert neft.evaluate(tmp_path, small).nmse_db == pytest.approx(neft.evaluate(hybrid, small).nmse_db)
+
+
+def test_distillation_pulls_each_level_towards_the_teacher(hybrid, small, tmp_path):
+    def last_terms(name, **weights):
+        neft.train("edge", tmp_path / name, small, **QUICK, teacher=hybrid, **weights)
+        return read_history(tmp_path / name / "history.csv")[-1]
+
+    none = {"output_weight": 0, "attention_weight": 0, "codeword_weight": 0}
+    alone = last_terms("none", **none)
+    for term in ("output", "attention", "codeword"):
+        assert last_terms(term, **none | {f"{term}_weight": 100})[term] < alone[term]
+    plain = neft.train("edge", tmp_path / "plain", small, **QUICK)
+    assert plain.weights_hash == neft.load(tmp_path / "none").weights_hash
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options", "cause"),
+    [
+        ("edge", {"teacher": "neft-16"}, "takes channels of 1024 antennas"),
+        ("edge", {"teacher": True, "ratio": 8}, "sends 16 numbers, not 8"),
+        ("edge", {"teacher": True, "aligned": True}, "same --aligned"),
+        ("csinet", {"teacher": True}, "share no attention maps"),
+        ("edge", {"teacher": True, "split": "contiguous"}, "trained on this run's test rows"),
+        ("edge", {"teacher": "dft"}, "not a trained network"),
+        ("edge", {"init": True}, "this run trains edge"),
+        ("edge", {"codeword_weight": 1}, "name a --teacher"),
+        ("edge", {"ratio": 60}, "leaves 1 numbers"),
+        ("edge", {"samples": 0}, "--samples must be above 0"),
+        ("edge", {"fresh": True}, "draws from a scenario"),
+        ("edge", {"device": "abacus"}, "cannot use the device"),
+        ("egde", {}, "Did you mean 'edge'"),
+        ("pca", {}, "--ratio is for networks"),
+    ],
+)
+def test_mistakes_are_named_and_leave_nothing(architecture, options, cause, hybrid, small, tmp_path):
+    options = {key: hybrid if key in ("teacher", "init") and value is True else value for key, value in options.items()}
+    with pytest.raises(neft.NeftError, match=cause):
+        neft.train(architecture, tmp_path / "run", small, **QUICK | options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_network_too_large_for_memory_is_refused(tmp_path):
+    with pytest.raises(neft.NeftError, match="GB to train"):
+        neft.train("neft", tmp_path, neft.scenario("wideband", antennas=4096, subcarriers=128))
+
+
+def test_training_for_bits_with_taps_on_fresh_wideband_channels(tmp_path):
+    scenario = neft.scenario("wideband", antennas=40, user_antennas=2, subcarriers=8)
+    codec = neft.train("edge", tmp_path, scenario, bits=90, taps=3, aligned=True, fresh=True, samples=256)
+    assert codec.model.training["train_channels"] == 256
+    scores = neft.evaluate(tmp_path, count=20)
+    assert (scores.bits, scores.quantisation, scores.data) == (90, "trained for bits", "wideband")
+
+
+def test_bf16_and_a_missing_compiler_still_train(small, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    neft.train("neft", tmp_path, small, **QUICK | {"samples": 640}, bf16=True, compile=True)
+    history = read_history(tmp_path / "history.csv")
+    assert history[-1]["validation_nmse_db"] < history[0]["validation_nmse_db"] - 0.5
+
+
+def test_two_processes_agree_with_one_and_resume_after_a_kill(small, tmp_path):
+    neft.write(tmp_path / "small.npy", small)
+    options = {"ratio": 4, "samples": 1920, "batch": 32, "recipe": "adam", "learning_rate": 3e-4, "device": "cpu"}
+    neft.train("edge", tmp_path / "one", small, **options, bf16=False)
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
+    command += ["-m", "neft", "train", "edge", "--data", "small.npy", "-o", "two", "--no-bf16"]
+    command += [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+    job = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL)
+    history = tmp_path / "two/history.csv"
+    while job.poll() is None and not (history.exists() and len(read_history(history)) > 2):
+        time.sleep(0.01)
+    psutil.Process(job.pid).children()[-1].kill()
+    assert job.wait(timeout=60) != 0
+    assert (tmp_path / "two/checkpoint.safetensors").exists()
+    resumed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True, timeout=120)
+    assert resumed.stdout.count("Wrote the model") == 1
+    for one, two in zip(read_history(tmp_path / "one/history.csv"), read_history(history), strict=True):
+        assert two == pytest.approx(one, abs=5e-3)
+    one, two = (neft.load(tmp_path / name).model.tensors["decoder.0.weight"] for name in ("one", "two"))
+    np.testing.assert_allclose(two, one, atol=3e-4)
