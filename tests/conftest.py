@@ -1,12 +1,12 @@
-from pathlib import Path
-
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import settings
+
 import neft
 from neft.cli import main
-from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

@@ -14,7 +14,9 @@ from neft.modelfile import ModelFile
 
 def imported_by(command, folder):
     program = "import atexit, sys, neft.cli; atexit.register(lambda: print(*sys.modules)); neft.cli.main()"
-    done = subprocess.run([sys.executable, "-c", program, *command.split()], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program, *command.split()], cwd=folder, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()[-1].split()
 
@@ -56,7 +58,11 @@ def test_a_trained_model_is_named_at_decoding_and_scored_on_test_rows(cli):
 
 def test_an_unmet_budget_leaves_the_rest_running(cli):
     rows = json.loads(cli("evaluate neft-16 dft --bits 4 --bits 512 --bits 5000 --bits 6000 -n 8 --json"))
-    assert [(row["codec"], row["bits"]) for row in rows[:3]] == [("neft-16", 4), ("neft-16", 512), ("neft-16", 4096)]
+    assert [(row["codec"], row["bits"]) for row in rows[:3]] == [
+        ("neft-16", 4),
+        ("neft-16", 512),
+        ("neft-16", 4096),
+    ]
     assert "smallest budget" in rows[0]["reason"]
     assert [row["quantisation"] for row in rows[1:3]] == ["quantised after training", "float32"]
     assert rows[2]["nmse_db"] < rows[1]["nmse_db"] < -5

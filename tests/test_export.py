@@ -49,7 +49,9 @@ def test_magnitudes_zeros_and_any_bytes(exports):
 
 def test_int8_encoder_is_small_and_costs_little(exports):
     exported, in_torch = neft.load(exports / "edge-16"), neft.load("edge-16")
-    assert 3 * len(exported.graphs["encoder.onnx"]) < 4 * in_torch.model.training["cost"]["encoder_parameters"]
+    assert (
+        3 * len(exported.graphs["encoder.onnx"]) < 4 * in_torch.model.training["cost"]["encoder_parameters"]
+    )
     assert neft.evaluate(exported, count=500).nmse_db < neft.evaluate(in_torch, count=500).nmse_db + 1
     assert str(Path(neft.__file__).parent).encode() not in b"".join(exported.graphs.values())
 
@@ -64,14 +66,22 @@ def test_each_half_works_alone_without_torch(copy, tmp_path):
         subprocess.run([sys.executable, "-c", program, *command.split()], cwd=tmp_path, check=True)
     neft.decode_file(tmp_path / "h.csi", tmp_path / "torch.npy")
     true, restored, in_torch = (np.load(tmp_path / f"{name}.npy") for name in ("h", "back", "torch"))
-    assert 30 * np.linalg.norm(restored - in_torch) < np.linalg.norm(restored - true) < 0.05 * np.linalg.norm(true)
+    assert (
+        30 * np.linalg.norm(restored - in_torch)
+        < np.linalg.norm(restored - true)
+        < 0.05 * np.linalg.norm(true)
+    )
     with pytest.raises(neft.NeftError, match=r"has no decoder\.onnx"):
         neft.load(copy).decode(bytes(8))
 
 
 def test_the_plain_script_gives_the_reference_payloads(copy):
-    done = subprocess.run([sys.executable, EXAMPLES / "onnx_encoder.py", copy], check=True, capture_output=True)
-    assert done.stdout.decode().split() == [row.tobytes().hex() for row in np.load(copy / "reference.npz")["payloads"]]
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "onnx_encoder.py", copy], check=True, capture_output=True
+    )
+    assert done.stdout.decode().split() == [
+        row.tobytes().hex() for row in np.load(copy / "reference.npz")["payloads"]
+    ]
 
 
 def test_mixed_or_damaged_exports_are_refused(copy, exports):

@@ -67,7 +67,11 @@ def test_every_architecture_passes_gradients_at_odd_shapes(architecture, layout)
 def test_position_bias_depends_only_on_the_offset():
     layer = Attention(8, 2, (3, 4))
     places = [(row, column) for row in range(3) for column in range(4)]
-    offsets = {(a[0] - b[0], a[1] - b[1], int(layer.offsets[i, j])) for i, a in enumerate(places) for j, b in enumerate(places)}
+    offsets = {
+        (a[0] - b[0], a[1] - b[1], int(layer.offsets[i, j]))
+        for i, a in enumerate(places)
+        for j, b in enumerate(places)
+    }
     assert sorted(index for *_, index in offsets) == list(range(5 * 7))
 
 
@@ -106,7 +110,9 @@ def test_taps_are_the_first_delays():
     np.testing.assert_allclose((planes[:, 0] + 1j * planes[:, 1]) * scale[..., None], expected, atol=1e-5)
 
 
-CODECS = [untrained(Layout(48), aligned=aligned, bits=bits) for aligned in (False, True) for bits in (None, 61)]
+CODECS = [
+    untrained(Layout(48), aligned=aligned, bits=bits) for aligned in (False, True) for bits in (None, 61)
+]
 
 
 @pytest.mark.parametrize("codec", CODECS, ids=repr)
@@ -123,7 +129,9 @@ def test_payloads_carry_what_the_module_computes(codec):
 @given(data=st.data())
 def test_any_bytes_decode_within_range(codec, data):
     size = codec.payload_bytes
-    payload = data.draw(st.binary(min_size=size, max_size=size) | st.just(b"\xff" * size) | st.just(b"\x7c" * size))
+    payload = data.draw(
+        st.binary(min_size=size, max_size=size) | st.just(b"\xff" * size) | st.just(b"\x7c" * size)
+    )
     [magnitude] = rms(codec.decode([payload]))
     assert magnitude == 0 or codec.magnitudes[0] <= magnitude <= codec.magnitudes[1]
 
@@ -132,10 +140,28 @@ def test_bits_that_pad_the_last_byte_carry_nothing():
     codec = CODECS[-1]
     [payload] = codec.encode(random_channels(codec.layout, 1))
     assert payload[-1] % 8 == 0
-    np.testing.assert_array_equal(codec.decode(payload), codec.decode(payload[:-1] + bytes([payload[-1] + 7])))
+    np.testing.assert_array_equal(
+        codec.decode(payload), codec.decode(payload[:-1] + bytes([payload[-1] + 7]))
+    )
 
 
 def test_too_small_a_budget_names_the_smallest():
     with pytest.raises(neft.BudgetError) as refusal:
         untrained(Layout(48), aligned=True, bits=9)
     assert untrained(Layout(48), aligned=True, bits=refusal.value.smallest).bits == refusal.value.smallest
+
+
+def test_one_channel_is_checked_as_strictly_as_many():
+    codec = CODECS[-1]
+    [channel] = random_channels(codec.layout, 1)[:, 0, 0]
+    assert codec.encode(channel) == codec.encode(channel[None]) == codec.encode(channel.tolist())
+    assert codec.decode(codec.encode(channel)).shape == (48,)
+    for wrong, cause in (
+        (channel * np.nan, "NaN"),
+        (channel * 1e6, "magnitude"),
+        (channel * 1e-30, "magnitude"),
+        (channel.real, "complex"),
+        (channel.reshape(2, 24), "48 antennas"),
+    ):
+        with pytest.raises(neft.NeftError, match=cause):
+            codec.encode(wrong)

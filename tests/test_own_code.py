@@ -21,7 +21,9 @@ def _examples_are_importable(monkeypatch):
 
 def test_a_codec_joins_comparisons_and_streams(cli):
     np.save("beams.npy", np.fft.ifft(np.eye(64)[:5] + 2 * np.eye(64)[9:14]))
-    unmet, met = json.loads(cli("evaluate my_codec:StrongestBeams --data beams.npy --bits 8 --bits 200 --json"))
+    unmet, met = json.loads(
+        cli("evaluate my_codec:StrongestBeams --data beams.npy --bits 8 --bits 200 --json")
+    )
     assert "is 96" in unmet["reason"]
     assert met["bits"] == 192
     assert met["nmse_db"] < -100

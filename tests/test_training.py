@@ -34,7 +34,9 @@ def stop_at(samples):
 
 @pytest.fixture(scope="module")
 def hybrid(small, tmp_path_factory):
-    return neft.train("hybrid", tmp_path_factory.mktemp("run") / "teacher", small, **QUICK | {"samples": 4800})
+    return neft.train(
+        "hybrid", tmp_path_factory.mktemp("run") / "teacher", small, **QUICK | {"samples": 4800}
+    )
 
 
 def test_it_learns_and_is_scored_on_its_test_rows(hybrid, small):
@@ -50,7 +52,11 @@ def test_paper_recipe_is_section_six():
     assert (recipe.optimiser, recipe.batch, recipe.samples, recipe.random_phase) == ("adamw", 200, 2e7, False)
     for epoch in (0, 1, 100, 199):
         expected = 0.5e-4 * (1 + math.cos(math.pi * epoch / 200))
-        assert recipe.rate(500 * epoch, 100_000) == recipe.rate(500 * epoch + 499, 100_000) == pytest.approx(expected)
+        assert (
+            recipe.rate(500 * epoch, 100_000)
+            == recipe.rate(500 * epoch + 499, 100_000)
+            == pytest.approx(expected)
+        )
     assert choose_recipe("paper", 100_000, student=True).learning_rate == 3e-4
     assert not recipe.stops_early([-10.0] + [-10.05] * 19)
     assert recipe.stops_early([-10.0] + [-10.05] * 20)
@@ -152,6 +158,16 @@ def test_distillation_pulls_each_level_towards_the_teacher(hybrid, small, tmp_pa
     assert plain.weights_hash == neft.load(tmp_path / "none").weights_hash
 
 
+@pytest.mark.parametrize(("architecture", "ratio"), [("hybrid", 8), ("edge", 4)])
+def test_a_relative_is_a_better_start_than_none(architecture, ratio, hybrid, small, tmp_path):
+    options = QUICK | {"ratio": ratio, "samples": 640}
+    cold, warm = (
+        neft.evaluate(neft.train(architecture, tmp_path / name, small, **options, init=init), small).nmse_db
+        for name, init in (("cold", None), ("warm", hybrid))
+    )
+    assert warm < cold - 1
+
+
 @pytest.mark.parametrize(
     ("architecture", "options", "cause"),
     [
@@ -161,7 +177,8 @@ def test_distillation_pulls_each_level_towards_the_teacher(hybrid, small, tmp_pa
         ("csinet", {"teacher": True}, "share no attention maps"),
         ("edge", {"teacher": True, "split": "contiguous"}, "trained on this run's test rows"),
         ("edge", {"teacher": "dft"}, "not a trained network"),
-        ("edge", {"init": True}, "this run trains edge"),
+        ("csinet", {"init": True}, "this run trains csinet"),
+        ("edge", {"init": True, "ratio": 2}, "or the ratio rise"),
         ("edge", {"codeword_weight": 1}, "name a --teacher"),
         ("edge", {"ratio": 60}, "leaves 1 numbers"),
         ("edge", {"samples": 0}, "--samples must be above 0"),
@@ -172,7 +189,10 @@ def test_distillation_pulls_each_level_towards_the_teacher(hybrid, small, tmp_pa
     ],
 )
 def test_mistakes_are_named_and_leave_nothing(architecture, options, cause, hybrid, small, tmp_path):
-    options = {key: hybrid if key in ("teacher", "init") and value is True else value for key, value in options.items()}
+    options = {
+        key: hybrid if key in ("teacher", "init") and value is True else value
+        for key, value in options.items()
+    }
     with pytest.raises(neft.NeftError, match=cause):
         neft.train(architecture, tmp_path / "run", small, **QUICK | options)
     assert not (tmp_path / "run").exists()
@@ -200,9 +220,23 @@ def test_bf16_and_a_missing_compiler_still_train(small, tmp_path, monkeypatch):
 
 def test_two_processes_agree_with_one_and_resume_after_a_kill(small, tmp_path):
     neft.write(tmp_path / "small.npy", small)
-    options = {"ratio": 4, "samples": 1920, "batch": 32, "recipe": "adam", "learning_rate": 3e-4, "device": "cpu"}
+    options = {
+        "ratio": 4,
+        "samples": 1920,
+        "batch": 32,
+        "recipe": "adam",
+        "learning_rate": 3e-4,
+        "device": "cpu",
+    }
     neft.train("edge", tmp_path / "one", small, **options, bf16=False)
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
     command += ["-m", "neft", "train", "edge", "--data", "small.npy", "-o", "two", "--no-bf16"]
     command += [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
     job = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL)

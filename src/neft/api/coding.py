@@ -105,8 +105,17 @@ def export(
     bits: int | None = None,
     int8: bool = False,
     force: bool = False,
+    *,
+    data: Any = None,
+    data_options: dict[str, Any] | None = None,
 ) -> OnnxCodec:
-    """Write a network's halves as ONNX files, check them against torch, and return them as a codec."""
+    """Write a network's halves as ONNX files, check them against torch, and return them as a codec.
+
+    The check, and the cost of `int8`, are taken on `data`: by default the scenario that it was trained on.
+    """
     from neft.exporting.exporter import export_codec
 
-    return export_codec(load(model, bits), Path(folder), int8, force)
+    codec = load(model, bits)
+    opened = None if data is None else open_data(data, codec.layout, **(data_options or {}))
+    channels = opened.splits().validation if isinstance(opened, Scenario) else opened
+    return export_codec(codec, Path(folder), int8, force, channels)

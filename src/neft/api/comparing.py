@@ -1,7 +1,6 @@
 """Scoring codecs, on channels that none of them was trained on."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,17 +46,21 @@ def compare(
         if count < 1:
             raise NeftError(f"--count must be 1 or more, not {count}.")
         channels, note = channels.sample(count), f"{note} Of those, {count:,} were taken, evenly spread."
-    budgets = sorted(set(np.ravel(bits).tolist()))
+    budgets = sorted(set(np.ravel(bits).tolist())) or [None]
     # Everything is built first, so that a mistake shows before the long work.
     built = [row for entry in entries for row in _at_budgets(entry, channels, budgets)]
     advance = counter(progress, len(channels) * sum(isinstance(row, Codec) for row in built))
-    scored = partial(score, channels=channels, progress=advance, **stress)
-    return Comparison([scored(row) if isinstance(row, Codec) else row for row in built], note)
+    rows = [
+        score(row, channels, progress=advance, **stress) if isinstance(row, Codec) else row for row in built
+    ]
+    return Comparison(rows, note)
 
 
-def _at_budgets(entry: catalog.Entry, channels: Channels, budgets: list[int]) -> list[Codec | Unmet]:
+def _at_budgets(
+    entry: catalog.Entry, channels: Channels, budgets: Sequence[int | None]
+) -> list[Codec | Unmet]:
     rows: dict[int, Codec | Unmet] = {}  # budgets above all that a codec can use give one row
-    for bits in budgets or [None]:
+    for bits in budgets:
         try:
             codec = entry.build(channels.layout, bits)
             codec.check_layout(channels)
@@ -73,6 +76,7 @@ def held_out(
     """The channels to score, and a sentence that says which they are."""
     records = [(entry.name, entry.training_data) for entry in entries if entry.training_data]
     if data is None:
+        record: dict[str, Any]
         name, record = records[0] if records else ("", {"name": "paper"})
         if record["name"] not in PRESETS:
             raise NeftError(f"{name} was trained on {record['name']}; say what to score it on with --data.")

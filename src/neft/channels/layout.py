@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -56,16 +57,16 @@ class Layout:
         parts += [f"{self.rx} receive antennas"] * (self.rx > 1)
         return " × ".join([*parts, f"{self.tx} antennas"])
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         return self.subcarriers, self.rx, self.tx
 
-    @property
+    @cached_property
     def short_shape(self) -> tuple[int, ...]:
         """`shape` without its leading axes of length one: how users see one channel."""
         return self.shape if self.subcarriers > 1 else self.shape[1 if self.rx > 1 else 2 :]
 
-    @property
+    @cached_property
     def entries(self) -> int:
         return math.prod(self.shape)
 

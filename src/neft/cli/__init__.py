@@ -1,6 +1,7 @@
 """The `neft` command: options in, one library call, tables and progress out."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -10,7 +11,7 @@ from neft.cli import channels, codecs, studies, training
 from neft.cli.options import gather_data_files
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for name, command in {
+COMMANDS: dict[str, Callable[..., None]] = {
     "demo": studies.demo,
     "list": codecs.list_models,
     "simulate": channels.simulate,
@@ -22,7 +23,8 @@ for name, command in {
     "export": codecs.export,
     "bench": studies.bench,
     "reproduce": studies.reproduce,
-}.items():
+}
+for name, command in COMMANDS.items():
     app.command(name)(command)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import neft
-from neft.cli.options import FILE, GEOMETRY, Bits, Force, Json, with_data_options
+from neft.cli.options import FILE, GEOMETRY, Bits, Data, Force, Json, with_data_options
 from neft.cli.output import progress_bar, show, show_json
 
 CODEC_HELP = "A name, a model file, a run's or an export's folder, or my_module:factory."
@@ -72,15 +72,19 @@ def decode(
     print(f"Wrote {count:,} channels to {output}.")
 
 
+@with_data_options(FILE)
 def export(
     model: Annotated[str, Argument(help="A pretrained name, a model file or a run's folder.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where to write.")],
     bits: Bits = None,
     int8: Annotated[bool, Option("--int8", help="Store the encoder's weights in 8 bits.")] = False,
+    data: Data = None,
     force: Force = False,
+    *,
+    data_options: dict[str, Any],
 ) -> None:
     """Write a network's encoder and decoder as ONNX files."""
-    codec = neft.export(model, output, bits, int8, force)
+    codec = neft.export(model, output, bits, int8, force, data=data or None, data_options=data_options)
     check = codec.manifest["check"]
     for name, graph in codec.graphs.items():
         print(f"Wrote {output / name}, {len(graph) / 1000:,.0f} kB.")

@@ -14,6 +14,7 @@ Bits = Annotated[int | None, Option(help="The whole payload of one channel.")]
 Seed = Annotated[int, Option(help="Seeds what is random.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a self-contained report.")]
 DATA_HELP = "A scenario's name, a TOML file, or files of channels."
+Data = Annotated[list[str] | None, Option(help=f"{DATA_HELP}  [default: the scenario trained on]")]
 
 FILE = {
     "variable": Annotated[str | None, Option(metavar="NAME", help="Which array of a file to read.")],

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import neft
+from neft import atomic
 from neft.cli.codecs import CODEC_HELP
 from neft.cli.options import (
-    DATA_HELP,
     FILE,
     GEOMETRY,
     SCENARIO,
     Bits,
+    Data,
     Force,
     Json,
     Report,
@@ -22,7 +23,6 @@ from neft.cli.options import (
 from neft.cli.output import progress_bar, show, show_json, tell
 
 Codecs = Annotated[list[str], Argument(metavar="CODEC...", help=CODEC_HELP)]
-Data = Annotated[list[str] | None, Option(help=f"{DATA_HELP}  [default: the scenario trained on]")]
 
 
 def demo(report: Report = None, force: Force = False) -> None:
@@ -128,22 +128,25 @@ def reproduce(
     force: Force = False,
 ) -> None:
     """Make the paper's tables and figures, with the published figures beside ours."""
-    from neft.study.reproduction import paper, plan, schedule
+    from neft.study.reproduction import paper, plan, results, schedule
 
     report, runs = output / "report.html", plan.select(only or ["*"], budget)
-    if train:  # its report is made again from the runs in the folder, so nothing is lost by replacing it
-        force = force or (output / "runs").is_dir()
+    folder = output / "runs" if train else None
+    if folder:  # its report is made again from the runs in the folder, so nothing is lost by replacing it
+        force = force or folder.is_dir()
     elif budget != 1:
         raise neft.NeftError("--budget is for training; pass --train too.")
     _check_report(report, force)
-    if train:
+    atomic.refuse_existing(output / results.RESULTS_NAME, force)
+    if folder:
         with progress_bar("Training") as progress:
-            schedule.train_all(runs, output / "runs", jobs, progress)
+            schedule.train_all(runs, folder, jobs, progress)
     with progress_bar("Scoring") as progress:
-        results = paper.gather(runs, output / "runs" if train else None, progress)
-    tables = paper.tables(results)
+        scored = results.gather(runs, folder, progress)
+    tables = paper.tables(runs, scored)
     show(tables)
-    _write_report(report, "The NEFT paper, reproduced", tables, paper.plots(results), force, output)
+    _write_report(report, "The NEFT paper, reproduced", tables, paper.plots(scored, folder), force, output)
+    results.save(scored, output / results.RESULTS_NAME, force)
 
 
 def _check_report(path: Path | None, force: bool) -> None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ class Codec(ABC):
 
     def encode(self, channels: Any) -> Payloads:
         """One payload for each channel of [tx], [sample, tx], [sample, rx, tx] or all four axes."""
+        if (block := self._as_clean_block(channels)) is not None:
+            return Payloads(map(np.ndarray.tobytes, self.encode_block(block)), channels.shape)
         channels = as_channels(channels)
         payloads = (row.tobytes() for _, _, block in self.encode_blocks(channels) for row in block)
         return Payloads(payloads, channels.shape)
@@ -98,6 +101,27 @@ class Codec(ABC):
                 f"{self.name} takes channels of {self.layout}, but {channels.name} has {channels.layout}; "
                 "use a codec made for that shape, or state the order of the axes with --axes."
             )
+
+    def _as_clean_block(self, values: Any) -> np.ndarray | None:
+        """`values` as one block, if it plainly passes every check. Checking in full costs more than a small
+        exported encoder does, so this keeps the latency for one channel low."""
+        layout = self.layout
+        if type(values) is not np.ndarray or values.dtype.kind != "c" or not 0 < values.size <= BATCH_ENTRIES:
+            return None
+        if (values.shape[1:] or values.shape) not in (layout.short_shape, layout.shape):
+            return None
+        low, high = self._plain_energies
+        flat = values.reshape(-1, layout.entries)
+        for row in range(len(flat)):
+            if not low < np.vdot(flat[row], flat[row]).real < high:  # NaN fails too
+                return None
+        return np.ascontiguousarray(values, np.complex64).reshape(-1, *layout.shape)
+
+    @cached_property
+    def _plain_energies(self) -> tuple[float, float]:
+        """Well inside both the codec's range and what float32 can sum."""
+        low, high = max(2 * self.magnitudes[0], 1e-15), min(self.magnitudes[1] / 2, 1e15)
+        return low**2 * self.layout.entries, high**2 * self.layout.entries
 
     def _in_range(self, block: np.ndarray, channels: Channels, rows: np.ndarray) -> np.ndarray:
         low, high = self.magnitudes

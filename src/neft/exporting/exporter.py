@@ -27,7 +27,7 @@ DECODERS_AGREE = 1e-3  # of the restored channels' size: −60 dB
 def export_codec(
     codec: Codec, folder: Path, int8: bool, force: bool, data: Channels | None = None
 ) -> OnnxCodec:
-    """`data` is what the check runs on: by default the scenario that the codec was trained on, or noise."""
+    """`data` is what the check runs on: by default the scenario that the codec was trained on, if known."""
     if not isinstance(codec, LearnedCodec) or not codec.model:
         raise NeftError(f"Only trained networks export to ONNX, and {codec.name} is not one.")
     for name in (ENCODER_NAME, DECODER_NAME, REFERENCE_NAME, MANIFEST_NAME):
@@ -42,7 +42,7 @@ def export_codec(
     encoder = trace(module, module.send, pairs, ("channels", "payloads"))
     decoder = trace(module, module.receive, module.send(pairs).detach(), ("payloads", "channels"))
     files = {ENCODER_NAME: encoder.SerializeToString(), DECODER_NAME: decoder.SerializeToString()}
-    fields = {
+    fields: dict[str, Any] = {
         "name": codec.name,
         "weights_hash": codec.weights_hash,
         "layout": codec.layout.to_json(),
@@ -63,7 +63,7 @@ def export_codec(
         exported = _as_codec(files, fields)
     found = score(exported, channels).nmse_db
     fields["check"] = {"data": channels.name, "channels": len(channels), "cost_db": found - expected}
-    fields["check"] |= {"torch_nmse_db": expected, "onnx_nmse_db": found}  # type: ignore[operator]
+    fields["check"] |= {"torch_nmse_db": expected, "onnx_nmse_db": found}
     files[REFERENCE_NAME] = _reference(exported, channels.sample(REFERENCE_CHANNELS))
     _write(folder, files, fields, force)
     return OnnxCodec(folder)
@@ -97,9 +97,9 @@ def _reference(exported: OnnxCodec, channels: Channels) -> bytes:
     """What goes into the encoder, what passes between the halves, and what the decoder gives."""
     true = channels.read(np.arange(len(channels))).astype(np.complex64)
     payloads = exported.encode_block(true)
-    true, restored = (each[..., None].view(np.float32) for each in (true, exported.decode_block(payloads)))
+    pairs, restored = (each[..., None].view(np.float32) for each in (true, exported.decode_block(payloads)))
     file = io.BytesIO()
-    np.savez(file, channels=true, payloads=payloads.view(exported.payload_type), restored=restored)
+    np.savez(file, channels=pairs, payloads=payloads.view(exported.payload_type), restored=restored)
     return file.getvalue()
 
 

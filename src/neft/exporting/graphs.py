@@ -25,7 +25,7 @@ class _Half(nn.Module):
 
 
 def trace(whole: nn.Module, half: Callable[[Tensor], Tensor], example: Tensor, names: tuple[str, str]) -> Any:
-    """The `onnx.ModelProto` of a method of `whole`, with its input and output `names` and a free batch size."""
+    """The `onnx.ModelProto` of a method of `whole`, with these input and output `names`, for any batch."""
     for module in ("onnx", "onnxscript"):
         import_extra(module)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

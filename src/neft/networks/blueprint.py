@@ -60,7 +60,8 @@ class Blueprint:
     @property
     def summary(self) -> str:
         taps = f" with {self.taps} taps" if self.taps else ""
-        return f"{'aligned ' * self.aligned}{self.architecture}{taps} from {self.layout} to {self.numbers} numbers"
+        network = f"{'aligned ' * self.aligned}{self.architecture}{taps}"
+        return f"{network} from {self.layout} to {self.numbers} numbers"
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -132,7 +132,7 @@ def divide_patches(width: int) -> nn.Module:
 
 def attention_layers(network: nn.Module) -> dict[str, Attention]:
     """A network's attention layers in order, named "encoder 1", "encoder 2", "decoder 1" and so on."""
-    layers = {}
+    layers: dict[str, Attention] = {}
     for half in ("encoder", "decoder"):
         found = [layer for layer in network.get_submodule(half).modules() if isinstance(layer, Attention)]
         layers |= {f"{half} {number}": layer for number, layer in enumerate(found, 1)}

@@ -55,7 +55,9 @@ def run(
     built = [entry.build(channels.layout, bits) for entry in entries]
     for codec in built:
         codec.check_layout(channels)
-    values = np.asarray(channels.sample(max(1, min(BATCH_CHANNELS, BLOCK_ENTRIES // channels.layout.entries))))
+    values = np.asarray(
+        channels.sample(max(1, min(BATCH_CHANNELS, BLOCK_ENTRIES // channels.layout.entries)))
+    )
     timings: list[Timing] = []
     with one_core():
         for number, codec in enumerate(built):
@@ -90,14 +92,17 @@ def time_halves(codec: Codec, channels: np.ndarray, seconds: float) -> list[Timi
         singles = durations(call, [inputs[row : row + 1] for row in range(len(inputs))], seconds)
         median, p99 = (1e6 * np.quantile(singles, [0.5, 0.99])).tolist()
         rate = len(inputs) / float(np.median(durations(call, [inputs], seconds)))
-        timings.append(Timing(codec.name, codec.bits, _runtime(codec), half, median, p99, rate, *_size(codec, half)))
+        timings.append(
+            Timing(codec.name, codec.bits, _runtime(codec), half, median, p99, rate, *_size(codec, half))
+        )
     return timings
 
 
 def durations(call: Callable[[Any], Any], inputs: Sequence[Any], seconds: float) -> list[float]:
     """Seconds for each call, taking `inputs` in turn, after one call to warm up."""
     call(inputs[0])
-    taken, turns, end = [], cycle(inputs), time.perf_counter() + seconds
+    taken: list[float] = []
+    turns, end = cycle(inputs), time.perf_counter() + seconds
     while not taken or time.perf_counter() < end:
         argument, start = next(turns), time.perf_counter()
         call(argument)
@@ -114,10 +119,15 @@ def _runtime(codec: Codec) -> str:
 def _size(codec: Codec, half: str) -> tuple[int | None, int | None]:
     """The bytes that a half must hold, and its multiply-accumulates."""
     if isinstance(codec, OnnxCodec):
-        size, cost = len(codec.graphs[ENCODER_NAME if half == "encoder" else DECODER_NAME]), codec.manifest["cost"]
+        size, cost = (
+            len(codec.graphs[ENCODER_NAME if half == "encoder" else DECODER_NAME]),
+            codec.manifest["cost"],
+        )
     elif codec.model:
         other = "decoder." if half == "encoder" else "encoder."
-        size = sum(tensor.nbytes for name, tensor in codec.model.tensors.items() if not name.startswith(other))
+        size = sum(
+            tensor.nbytes for name, tensor in codec.model.tensors.items() if not name.startswith(other)
+        )
         cost = codec.model.training.get("cost")
     else:
         return None, None
@@ -133,9 +143,18 @@ def table(timings: Sequence[Timing]) -> Table:
         ]
         for each in timings
     ]
-    columns = ["Codec", "Runtime", "Half", "Bits", "Median, µs", "99th pct., µs", "Slots", "Channels a second"]
+    columns = [
+        "Codec",
+        "Runtime",
+        "Half",
+        "Bits",
+        "Median, µs",
+        "99th pct., µs",
+        "Slots",
+        "Channels a second",
+    ]
     note = (
-        f"On one core. Times are for one channel, between complex values and bytes; a slot is {SLOT_MICROSECONDS} µs. "
-        "Channels a second are in batches."
+        f"On one core. Times are for one channel, between complex values and bytes; a slot is "
+        f"{SLOT_MICROSECONDS} µs. Channels a second are in batches."
     )
     return Table("Speed", [*columns, "Size, kB", "MACs, M"], rows, note, keys=3)

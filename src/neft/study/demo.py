@@ -24,7 +24,12 @@ class Demo:
     @property
     def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [
-            [row.codec, row.bits, row.nmse_db, PUBLISHED[row.codec].nmse_db if row.codec in PUBLISHED else None]
+            [
+                row.codec,
+                row.bits,
+                row.nmse_db,
+                PUBLISHED[row.codec].nmse_db if row.codec in PUBLISHED else None,
+            ]
             for row in self.paper.scored
         ]
         paper = Table(
@@ -39,7 +44,7 @@ class Demo:
             "A ray-traced street canyon: many paths, most seen by only part of the array",
             ["Codec", "Bits", "NMSE, dB, mean of ratios"],
             rows,
-            f"{self.canyon.scored[0].count} channels, traced with Sionna RT. None of these codecs needs training.",
+            f"{self.canyon.scored[0].count} channels, traced with Sionna RT. No codec here is trained.",
         )
         return [paper, canyon]
 

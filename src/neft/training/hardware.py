@@ -107,7 +107,7 @@ class _SumOverTeam(torch.autograd.Function):
         return values
 
     @staticmethod
-    def backward(_: object, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(_: object, gradient: Tensor) -> Tensor:
         return _SumOverTeam.apply(gradient)
 
 

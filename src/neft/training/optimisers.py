@@ -21,10 +21,15 @@ class Optimisers:
         if recipe.optimiser == "soap":
             axes = {layer.weight: layer.axes for layer in network.modules() if isinstance(layer, GridLinear)}
             tables = [named.pop(name) for name in list(named) if name.endswith("position_bias")]
-            matrices = [{"params": [each], "axes": axes.get(each)} for each in named.values() if each.ndim > 1]
+            matrices = [
+                {"params": [each], "axes": axes.get(each)} for each in named.values() if each.ndim > 1
+            ]
             vectors = [each for each in named.values() if each.ndim <= 1]
-            others = [{"params": vectors}, {"params": tables, "pace": POSITION_PACE}]
-            self.parts = [Soap(matrices, rate), torch.optim.Adam(others, rate, (0.9, 0.99), 1e-12, fused=True)]
+            others: list[dict] = [{"params": vectors}, {"params": tables, "pace": POSITION_PACE}]
+            self.parts = [
+                Soap(matrices, rate),
+                torch.optim.Adam(others, rate, (0.9, 0.99), 1e-12, fused=True),
+            ]
         else:
             kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
             self.parts = [kind(self.weights, rate, fused=True)]

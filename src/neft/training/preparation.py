@@ -1,7 +1,5 @@
 """What is done to a network before its first step and after its last."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
@@ -9,13 +7,13 @@ from neft.channels.base import Channels
 from neft.codecs.learned import LearnedCodec
 from neft.errors import NeftError
 from neft.networks.autoencoder import Autoencoder
-from neft.networks.blueprint import Blueprint
 from neft.networks.convolutional import UnitInterval
 from neft.networks.counting import training_bytes
 from neft.networks.quantiser import unit_power
 from neft.training.hardware import Team, memory_bytes
-from neft.training.job import Job, NamedModel
+from neft.training.job import Job
 from neft.training.objective import check_teacher
+from neft.training.transfer import start_from
 
 SAMPLE_ENTRIES = 2**22
 BATCH_ENTRIES = 2**16
@@ -26,13 +24,14 @@ def build_student(job: Job, team: Team) -> tuple[Autoencoder, Autoencoder | None
     needed = training_bytes(job.blueprint, job.recipe.batch // team.size)
     if needed > (available := memory_bytes(team.device)):
         raise NeftError(
-            f"{job.blueprint.architecture} needs about {needed / 1e9:,.0f} GB to train on {job.blueprint.layout}, "
-            f"and there are {available / 1e9:.0f}; raise --ratio, lower --batch, or keep fewer --taps."
+            f"{job.blueprint.architecture} needs about {needed / 1e9:,.0f} GB to train on "
+            f"{job.blueprint.layout}, and there are {available / 1e9:.0f}; raise --ratio, lower --batch, "
+            "or keep fewer --taps."
         )
     torch.default_generator.manual_seed(job.seed)
     student, teacher = Autoencoder(job.blueprint), None
     if job.init:
-        _start_from(student, job.init)
+        start_from(student, job.init)
     elif intervals := [layer for layer in student.modules() if isinstance(layer, UnitInterval)]:
         # A sigmoid reaches its ends only in the limit, so leave room beyond the largest value.
         peak = 1.25 * max(planes.abs().max() for planes in _sample_planes(student, job.splits.train))
@@ -42,19 +41,6 @@ def build_student(job: Job, team: Team) -> tuple[Autoencoder, Autoencoder | None
         teacher = LearnedCodec.from_model(job.teacher.model, job.teacher.name).module
         check_teacher(student, teacher, job.teacher.name, job.recipe.distillation)
     return student, teacher
-
-
-def _start_from(student: Autoencoder, init: NamedModel) -> None:
-    ours, theirs = student.blueprint, Blueprint.of(init.model)
-    if (
-        replace(theirs, layout=ours.layout, bits=ours.bits) != ours
-        or theirs.layout.shape != ours.layout.shape
-    ):
-        raise NeftError(
-            f"--init {init.name} is {theirs.summary}, and this run trains {ours.summary}; make them the same."
-        )
-    student.load_tensors(init.model.tensors)
-    student.set_bits(ours.bits, ours.architecture)  # the quantiser follows the statistics just loaded
 
 
 def _sample_planes(student: Autoencoder, channels: Channels) -> tuple[Tensor, ...]:

@@ -37,6 +37,8 @@ class Recipe:
     clip: float | None = 1.0  # the gradient's largest norm
     random_phase: bool = True
     power_weight: float = 0.25  # each channel's loss counts as its power to this exponent
+    # The share of a run after which batch norms keep their statistics, whose noise would limit precision.
+    settle_norms: float = 1
     validation_channels: int = 1000
     distillation: Distillation = field(default_factory=Distillation)
 
@@ -77,10 +79,11 @@ def _cosine(done: float) -> float:
 
 
 RECIPES = {
-    "fast": Recipe("fast", "soap", 6e-3, 64, "quadratic"),
+    "fast": Recipe("fast", "soap", 6e-3, 64, "quadratic", settle_norms=HOLD),
     "adam": Recipe("adam", "adam", 2e-3, 200, "cosine"),
     "paper": Recipe(
-        "paper", "adamw", 1e-4, 200, "epochs", clip=None, random_phase=False, power_weight=0, validation_channels=10_000
+        "paper", "adamw", 1e-4, 200, "epochs",
+        clip=None, random_phase=False, power_weight=0, validation_channels=10_000,
     ),
 }  # fmt: skip
 

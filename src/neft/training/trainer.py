@@ -64,6 +64,7 @@ class Trainer:
         )
         self.optimisers = Optimisers(self.student, job.recipe)
         self.batches = Batches(job.splits.train, job.recipe, job.seed, team)
+        self.batch_norms = [layer for layer in self.student.modules() if isinstance(layer, nn.BatchNorm2d)]
         self.best = self.student.tensors()
 
     def _tuned(self, objective: nn.Module) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -114,6 +115,8 @@ class Trainer:
         weight = weight / self.team.mean(weight.mean()).clamp_min(1e-30)
         if not self.student.training:
             self.student.train()
+        for norm in self.batch_norms:
+            norm.train(step < self.recipe.settle_norms * self.recipe.steps)
         with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
             loss, terms = self.objective(planes.contiguous(), scale, side.contiguous(), weight)
         self.term_sums += self.team.mean(terms)

@@ -1,5 +1,6 @@
-"""The runs that make every shipped model, and Table III's ablations."""
+"""The runs that make every shipped model, the paper's baselines, and Table III's ablations."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -8,6 +9,7 @@ from neft.errors import unknown_name
 RATIOS = (16, 32, 64)
 TEACHERS = {"compact": "neft", "edge": "hybrid"}
 ABLATION_SAMPLES = 200_000
+ABLATIONS = {"full": "", "output-only": "--attention-weight 0 --codeword-weight 0", "no-teacher": ""}
 NOISE_SEEDS, NOISE_MODEL = (1, 2), "edge-64"
 
 
@@ -22,6 +24,10 @@ class Run:
     @property
     def architecture(self) -> str:
         return self.name.partition("-")[0]
+
+    @property
+    def ablation(self) -> bool:
+        return any(kind in self.name for kind in ABLATIONS)
 
     @property
     def needs(self) -> list[str]:
@@ -39,3 +45,32 @@ class Run:
 MODELS = [
     Run("neft-16", "--ratio 16", 1_000_000),
 ]
+
+
+def _ablations() -> Iterable[Run]:
+    """All start from nothing, on one budget, so that only the distillation differs."""
+    for student, teacher in TEACHERS.items():
+        for ratio in RATIOS:
+            for kind, weights in ABLATIONS.items():
+                guide = None if kind == "no-teacher" else f"{teacher}-{ratio}"
+                run = Run(f"{student}-{ratio}-{kind}", f"--ratio {ratio} {weights}", ABLATION_SAMPLES, guide)
+                yield run
+                if f"{student}-{ratio}" == NOISE_MODEL and kind != "output-only":
+                    for seed in NOISE_SEEDS:
+                        yield replace(
+                            run, name=f"{run.name}-seed-{seed}", options=f"{run.options} --seed {seed}"
+                        )
+
+
+RUNS = {run.name: run for run in (*MODELS, *_ablations())}
+
+
+def select(patterns: Sequence[str], budget: float = 1) -> list[Run]:
+    """The runs whose names match, and those that they learn or start from, at `budget` times the samples."""
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in RUNS):
+            raise unknown_name("run", pattern, RUNS)
+    chosen = [run for name, run in RUNS.items() if any(fnmatchcase(name, each) for each in patterns)]
+    if missing := {name for run in chosen for name in run.needs} - {run.name for run in chosen}:
+        return select([*patterns, *missing], budget)
+    return [replace(run, samples=max(1, round(run.samples * budget))) for run in chosen]

@@ -1,0 +1,66 @@
+"""Our trainer beside the paper's recipe in eager float32, for NEFT at ratio 16 on one core.
+
+python benchmarks/training.py [SAMPLES]   SAMPLES is the fast run that must pass the paper's NMSE.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+
+import torch
+
+import neft
+from neft.study.bench import one_core
+from neft.study.reproduction.published import PUBLISHED
+from neft.study.tables import Table
+from neft.training.hardware import has_bf16
+
+PAPER_SAMPLES = 20_000_000
+TIMED_SAMPLES = 6000
+
+
+def samples_per_second(**options):
+    """Once it is under way: start-up, compiling and validation are left out."""
+    marks = []
+
+    def progress(done, total, remark):
+        if done:
+            marks.append((done, time.process_time()))
+        if marks and done - marks[0][0] >= TIMED_SAMPLES:
+            raise KeyboardInterrupt
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            neft.train("neft", folder, ratio=16, device="cpu", progress=progress, **options)
+        except KeyboardInterrupt:
+            (first, start), (last, end) = marks[0], marks[-1]
+    return (last - first) / (end - start)
+
+
+def main(samples):
+    rates = {
+        "paper recipe, eager float32": samples_per_second(recipe="paper", compile=False, bf16=False),
+        "paper recipe, tuned path": samples_per_second(recipe="paper"),
+        "fast recipe, tuned path": samples_per_second(),
+    }
+    eager = rates["paper recipe, eager float32"]
+    rows = [[name, round(rate), rate / eager] for name, rate in rates.items()]
+    print(Table("", ["Run", "Samples a second", "Ratio"], rows).to_markdown())
+
+    start = time.process_time()
+    with tempfile.TemporaryDirectory() as folder:
+        codec = neft.train("neft", folder, ratio=16, samples=samples, device="cpu")
+    seconds, paper_seconds = time.process_time() - start, PAPER_SAMPLES / eager
+    print(f"bf16 in hardware: {has_bf16(torch.device('cpu'))}")
+    print(
+        f"{samples:,} samples reach {neft.evaluate(codec).nmse_db:.2f} dB (the paper: "
+        f"{PUBLISHED['neft-16'].nmse_db}) in {seconds:.0f} s, 1/{paper_seconds / seconds:.0f} of the "
+        f"{paper_seconds:,.0f} s that the paper's samples take in eager float32."
+    )
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
+
+
+if __name__ == "__main__":
+    with one_core():
+        main(int(sys.argv[1]) if sys.argv[1:] else 400_000)

@@ -1,0 +1,72 @@
+"""Starting a network from a trained one: the same, or a relative of another width or ratio."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from neft.codecs.learned import LearnedCodec
+from neft.errors import NeftError
+from neft.networks.autoencoder import Autoencoder
+from neft.networks.layers import GridLinear
+from neft.networks.transformers import WIDTHS
+from neft.training.job import NamedModel
+
+
+@torch.no_grad()
+def start_from(student: Autoencoder, init: NamedModel) -> None:
+    parent = LearnedCodec.from_model(init.model, init.name).module
+    ours, theirs = student.blueprint, parent.blueprint
+    same_input = (ours.layout.shape, ours.image) == (theirs.layout.shape, theirs.image)
+    theirs = replace(theirs, layout=ours.layout, bits=ours.bits) if same_input else theirs
+    if theirs == ours:
+        student.load_state_dict(parent.state_dict())
+        student.set_bits(ours.bits, ours.architecture)  # the quantiser follows the statistics just loaded
+        return
+    related = {ours.architecture, theirs.architecture} <= WIDTHS.keys() and theirs.numbers >= ours.numbers
+    if not related or replace(theirs, architecture=ours.architecture, numbers=ours.numbers) != ours:
+        raise NeftError(
+            f"--init {init.name} is {theirs.summary}, and this run trains {ours.summary}; make them the "
+            "same. Only within the NEFT family may the member differ, or the ratio rise."
+        )
+    if theirs.numbers > ours.numbers:
+        _shorten_codeword(parent, ours.codeword)
+    for half in ("encoder", "decoder"):
+        _inherit(student.get_submodule(half), parent.get_submodule(half))
+
+
+def _shorten_codeword(network: Autoencoder, length: int) -> None:
+    """Keep the codeword's first principal axes."""
+    last, first = (_dense_layer(half) for half in (network.encoder, network.decoder))
+    centre, axes = network.statistics.centre, network.statistics.axes[:, :length]
+    power = network.statistics.spread[:length].square().mean() + (centre @ axes).square().mean()
+    first.bias.add_(first.weight @ (centre - axes @ (centre @ axes)))
+    first.weight.data = first.weight @ axes * power.sqrt()  # the shorter codeword has unit power again
+    last.weight.data, last.bias.data = axes.mT @ last.weight, last.bias @ axes
+    last.axes, first.axes = (length, *last.axes[1:]), (*first.axes[:-1], length)
+
+
+def _dense_layer(half: nn.Module) -> GridLinear:
+    [layer] = [layer for layer in half.modules() if isinstance(layer, GridLinear)]
+    return layer
+
+
+def _inherit(half: nn.Module, parent: nn.Module) -> None:
+    """A half of another kind, such as a CNN for a transformer, stays as it was drawn."""
+    ours, theirs = _unflattened(half), _unflattened(parent)
+    if ours.keys() == theirs.keys():
+        for name, tensor in ours.items():
+            tensor.copy_(_thinned(theirs[name], tensor.shape))
+
+
+def _unflattened(half: nn.Module) -> dict[str, Tensor]:
+    dense = _dense_layer(half)
+    tensors = half.state_dict(keep_vars=True)
+    return {name: each.view(dense.axes) if each is dense.weight else each for name, each in tensors.items()}
+
+
+def _thinned(tensor: Tensor, shape: torch.Size) -> Tensor:
+    """Even picks repeat with the width, so they take the same features of every head, patch and layer."""
+    for axis, size in enumerate(shape):
+        tensor = tensor.index_select(axis, torch.arange(size) * tensor.shape[axis] // size)
+    return tensor

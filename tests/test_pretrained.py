@@ -1,0 +1,54 @@
+"""The shipped models, against their records, the paper and outside channels."""
+
+import json
+
+import numpy as np
+import pytest
+
+import neft
+from neft.catalog import PRETRAINED
+from neft.study.reproduction.plan import RUNS
+from neft.study.reproduction.published import PUBLISHED
+from neft.study.reproduction.results import RECORDED
+
+FLOORS_DB = {"neft-16": -35, "neft-aligned-64": -55, "edge-aligned-64": -50, "edge-64bit": -32}
+
+
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_a_model_scores_what_its_planned_run_recorded(name):
+    codec, run = neft.load(name), RUNS[name]
+    training = codec.model.training
+    validation = neft.scenario("paper").splits().validation.sample(1000)
+    assert neft.evaluate(codec, validation).nmse_db == pytest.approx(training["validation_nmse_db"], abs=0.05)
+    assert training["command"].split() == ["neft", *run.arguments]
+    assert training["train_channels"] == 100_000
+    for role, source in (("teacher", run.teacher), ("init", run.init)):
+        assert training.get(role, {}).get("weights_hash") == (source and neft.load(source).weights_hash)
+    recorded = json.loads(RECORDED.read_bytes())[name]
+    assert min(row["validation_nmse_db"] for row in recorded["history"]) == training["validation_nmse_db"]
+    assert recorded["nmse_db"] < (FLOORS_DB.get(name) or PUBLISHED[name].nmse_db)
+
+
+def test_the_package_stays_small():
+    assert 0 < sum(path.stat().st_size for path in PRETRAINED.values()) < 40e6
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
+def test_neft_16_restores_outside_channels_at_any_scale(scale, outside_data):
+    true = scale * np.load(outside_data / "quadriga_los.npz")["channels"].astype(complex)
+    codec = neft.load("neft-16")
+    payloads = codec.encode(true)
+    assert len(payloads[0]) == 4 * 128
+    assert 20 * np.log10(np.linalg.norm(codec.decode(payloads) - true) / np.linalg.norm(true)) < -35
+
+
+def test_attention_maps_are_distributions():
+    maps = neft.load("neft-16").attention_maps(neft.simulate("paper", count=3))
+    assert {name: weights.shape for name, weights in maps.items()} == {
+        "encoder 1": (3, 2, 64, 64),
+        "encoder 2": (3, 4, 16, 16),
+        "decoder 1": (3, 4, 16, 16),
+        "decoder 2": (3, 2, 64, 64),
+    }
+    for weights in maps.values():
+        np.testing.assert_allclose(weights.sum(-1), 1, atol=1e-5)

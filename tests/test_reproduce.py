@@ -1,0 +1,50 @@
+"""The plan of runs, and the command that carries it out."""
+
+import csv
+import json
+
+import pytest
+
+from neft.study.reproduction import plan
+from neft.study.reproduction.published import PUBLISHED
+from neft.study.reproduction.results import RECORDED
+
+
+def test_the_plan_covers_the_paper_on_under_half_of_its_samples():
+    def behind(run):
+        return run.samples + (behind(plan.RUNS[run.init]) if run.init else 0)
+
+    assert plan.RUNS.keys() >= PUBLISHED.keys()
+    assert max(map(behind, plan.RUNS.values())) <= 10_000_000
+
+
+def test_a_selection_brings_its_teachers_and_scales_every_budget():
+    runs = {run.name: run.samples for run in plan.select(["compact-16-f*"], 0.5)}
+    assert runs == {name: plan.RUNS[name].samples // 2 for name in ("neft-16", "compact-16-full")}
+
+
+def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path):
+    cli("reproduce --only neft-16 -o out")
+    with (tmp_path / "out/table-ii-models-trained-alone.csv").open(encoding="utf-8-sig") as file:
+        [row] = csv.DictReader(file)
+    recorded = json.loads(RECORDED.read_bytes())["neft-16"]["nmse_db"]
+    assert float(row["NMSE, dB"]) == pytest.approx(recorded, abs=0.02)
+    assert row["Published, dB"] == "-31.14"
+    assert {"attention.pdf", "tradeoff.png", "report.html"} <= {path.name for path in tmp_path.glob("out/*")}
+    assert "already exists" in cli("reproduce --only neft-16 -o out", 2)
+    assert "Did you mean" in cli("reproduce --only neft16", 2)
+
+
+def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeypatch):
+    runs = [plan.Run("edge-64", "--ratio 64", 64, "hybrid-64"), plan.Run("hybrid-64", "--ratio 64", 64)]
+    monkeypatch.setattr(plan, "RUNS", {run.name: run for run in runs})
+    monkeypatch.setattr("neft.study.reproduction.results.TEST_CHANNELS", 50)
+    cli("reproduce --train --only edge-64 -o out")
+    results = json.loads((tmp_path / "out/results.json").read_bytes())
+    assert "codeword" in results["edge-64"]["history"][-1]
+    assert (tmp_path / "out/losses.pdf").exists()
+    model = tmp_path / "out/runs/hybrid-64/model.safetensors"
+    written = model.stat().st_mtime_ns
+    cli("reproduce --train --only hybrid-64 -o out")
+    assert model.stat().st_mtime_ns == written
+    assert "another budget" in cli("reproduce --train --budget 2 -o out", 2)
