@@ -1,18 +1,10 @@
-"""The linear algebra that the codec's kernels need. Numba's own loads SciPy's BLAS and has no FFT.
-
-Numba's cache does not notice when a kernel's callee in another file changes: after editing this package,
-delete its __pycache__.
-"""
+"""The linear algebra that the codec's kernels need. Numba's own loads SciPy's BLAS and has no FFT."""
 
 import math
 
 import numpy as np
-from numba import njit
 
-# Kernels that only kernels call skip the wrappers for Python, which are much of the time to compile.
-_OPTIONS = {"cache": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-inner = njit(fastmath={"contract", "nsz", "arcp"}, **_OPTIONS)  # type: ignore[call-overload]
-summing = njit(fastmath={"contract", "nsz", "arcp", "reassoc"}, **_OPTIONS)  # type: ignore[call-overload]
+from neft.codecs.geometric.compiling import inner, summing
 
 
 @inner

@@ -11,7 +11,8 @@ import numpy as np
 
 from neft.channels.layout import Layout
 from neft.channels.wave import wavefront
-from neft.codecs.geometric.algebra import inner
+from neft.codecs.geometric.compiling import inner, summing
+from neft.errors import NeftError
 
 # A path's columns: 1/distance; three direction cosines; cycles for each subcarrier; its span of antennas.
 CURVATURE, DIRECTION, DELAY, START, STOP = 0, 1, 4, 5, 6
@@ -19,13 +20,15 @@ PATH_COLUMNS = 7
 # What a channel's paths share: whether amplitude is level along the array; subcarrier spacing over carrier.
 FLAT, SPLIT = 0, 1
 MAX_BANDWIDTH = 0.5  # over the carrier, where the layout does not state it
+MAX_RADIUS = 2**17
 
 Point = tuple[float, float, float]
 
 
 class Aperture(NamedTuple):
     points: np.ndarray  # [3, tx] along the array's principal axes, sorted along the first
-    moments: np.ndarray  # [tx + 1, 6]: running sums of the coordinates and of their squares
+    sums: np.ndarray  # [tx + 1, 3]: running sums of the points
+    variances: Point  # of the points, along each axis
     dimensions: int  # 1 for a line, 2 for a plane
     radius: float
     aliased: bool  # at half a wavelength, direction cosines 2 apart look alike
@@ -42,15 +45,20 @@ def make_aperture(layout: Layout) -> tuple[Aperture, np.ndarray]:
     points[:, dimensions:] = 0
     order = np.argsort(np.rint(points[:, 0] * 1024), stable=True)
     points = points[order]
-    moments = np.zeros((layout.tx + 1, 6))
-    np.cumsum(np.hstack([points, points**2]), axis=0, out=moments[1:])
+    sums = np.vstack([np.zeros(3), points.cumsum(axis=0)])
+    x, y, z = points.var(axis=0).tolist()
     steps = 2 * (points - points[0])
     aliased = bool(np.abs(steps - np.rint(steps)).max() < 0.01)
     radius = max(float(np.linalg.norm(points, axis=1).max()), 0.25)
+    if radius > MAX_RADIUS:
+        raise NeftError(
+            f"The array reaches {radius:.3g} wavelengths from its centre, past geometric's limit of "
+            f"{MAX_RADIUS:,}; check that --array is in metres and --carrier in hertz."
+        )
     ratios = layout.frequency_ratios()
     split = float(ratios[1] - ratios[0]) or -1.0 if len(ratios) > 1 else 0.0
     points = np.ascontiguousarray(points.T)
-    return Aperture(points, moments, dimensions, radius, aliased, layout.subcarriers, split), order
+    return Aperture(points, sums, (x, y, z), dimensions, radius, aliased, layout.subcarriers, split), order
 
 
 def _principal_axes(points: np.ndarray) -> np.ndarray:
@@ -62,16 +70,19 @@ def _principal_axes(points: np.ndarray) -> np.ndarray:
 
 @inner
 def centre(aperture: Aperture, start: float, stop: float) -> Point:
-    low, high = aperture.moments[int(start)], aperture.moments[int(stop)]
+    low, high = aperture.sums[int(start)], aperture.sums[int(stop)]
     count = stop - start
     return (high[0] - low[0]) / count, (high[1] - low[1]) / count, (high[2] - low[2]) / count
 
 
-@inner
+@summing
 def variance(aperture: Aperture, start: int, stop: int, axis: int) -> float:
-    low, high = aperture.moments[start], aperture.moments[stop]
-    mean = (high[axis] - low[axis]) / (stop - start)
-    return max((high[3 + axis] - low[3 + axis]) / (stop - start) - mean * mean, 0.0)
+    """Not from running sums of squares: the format depends on it, and their rounding differs by machine."""
+    mean, total = centre(aperture, float(start), float(stop))[axis], 0.0
+    places = aperture.points[axis, start:stop]
+    for at in range(len(places)):
+        total += (places[at] - mean) * (places[at] - mean)
+    return total / len(places)
 
 
 @inner
@@ -108,3 +119,11 @@ def move_origin(aperture: Aperture, path: np.ndarray, old: Point, new: Point, sp
     path[CURVATURE] *= taper
     path[DELAY] += split * offset
     confine(aperture, path, new)
+
+
+@inner
+def set_span(aperture: Aperture, path: np.ndarray, start: int, stop: int, split: float) -> None:
+    """Let other antennas see the same wave."""
+    old = centre(aperture, path[START], path[STOP])
+    path[START], path[STOP] = start, stop
+    move_origin(aperture, path, old, centre(aperture, path[START], path[STOP]), split)

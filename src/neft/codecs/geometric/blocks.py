@@ -1,13 +1,13 @@
-"""The two kernels that Python calls: a block of channels to bits, and back."""
+"""The kernels that Python calls: a block of channels to bits, and back."""
 
 import math
 
 import numpy as np
 
-from neft.channels.wave import kernel
 from neft.codecs.base import QUANTISED_MAGNITUDES
 from neft.codecs.geometric.algebra import add_scaled, copy, dot
 from neft.codecs.geometric.aperture import FLAT, PATH_COLUMNS, SPLIT, START, STOP, Aperture, centre
+from neft.codecs.geometric.compiling import entry
 from neft.codecs.geometric.fit import Fit, settle
 from neft.codecs.geometric.payload import (
     Message,
@@ -31,7 +31,7 @@ from neft.codecs.geometric.waves import shine_band, trace
 FAINTEST, LOUDEST = QUANTISED_MAGNITUDES[0] * 1.00001, QUANTISED_MAGNITUDES[1] * 0.99999
 
 
-@kernel
+@entry
 def encode_rows(
     channels: np.ndarray,  # complex64 [sample, rx, subcarrier · tx], in the aperture's order
     scales: np.ndarray,  # [sample]: each one's root mean square
@@ -54,9 +54,9 @@ def encode_rows(
             found = fit.paths[:count].copy()
             for row in range(count):
                 copy(fit.paths[row], found[order[row]])
-            settle(fit, aperture, np.int64(0), count)
+            settle(fit, aperture, 0, count)
         round_paths(fit, aperture, count, scales[sample], message)
-        begin(coder, np.int64(WRITING))
+        begin(coder, WRITING)
         code_outline(message, priors)
         code_places(message)
         finish(coder)
@@ -64,17 +64,17 @@ def encode_rows(
             payloads[sample, at >> 3] |= coder[STATE + at] << (7 - (at & 7))
 
 
-@kernel
+@entry
 def read_outline(payload: np.ndarray, priors: Priors, message: Message) -> int:
     """Start reading a payload into `message`, and return its number of paths."""
     coder = message.coder
     for at in range(len(coder) - STATE):
         coder[STATE + at] = payload[at >> 3] >> (7 - (at & 7)) & 1
-    begin(coder, np.int64(READING))
+    begin(coder, READING)
     return code_outline(message, priors)
 
 
-@kernel
+@entry
 def decode_rows(
     payloads: np.ndarray,  # uint8 [sample, bytes]
     aperture: Aperture,
@@ -93,7 +93,7 @@ def decode_rows(
         share_out(message)
         code_places(message)
         shared[FLAT], shared[SPLIT] = message.outline[-1, IS_FLAT], read_split(message, aperture)
-        channel, scale = channels[sample], gain_unit(message, np.int64(0), tx)
+        channel, scale = channels[sample], gain_unit(message, 0, tx)
         for index in range(message.outline[-1, COUNT]):
             read_path(message, aperture, index, path)
             start, stop = int(path[START]), int(path[STOP])

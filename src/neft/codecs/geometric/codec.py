@@ -40,7 +40,7 @@ class GeometricCodec(Codec):
     def __init__(self, layout: Layout, bits: int, model: ModelFile | None = None) -> None:
         if layout.domain != "antenna":
             raise NeftError(
-                "geometric needs channels by antenna, but these are in the angle-delay domain; "
+                "geometric needs channels by antenna, but these are in the angle–delay domain; "
                 "use a network or pca for them."
             )
         if model and Layout.from_json(model.layout) != layout:
@@ -57,7 +57,7 @@ class GeometricCodec(Codec):
             raise NeftError(f"A payload takes at most {MAX_BITS:,} bits, not {bits:,}.")
         tensors = model.tensors if model else {}
         site = [tensors[kind] for kind in KINDS[:SITE]] if KINDS[0] in tensors else None
-        self._priors = make_priors(self.frequencies, site)
+        self._priors = make_priors(self.frequencies, site, layout.tx)
         self._calibration = tensors.get("calibration", np.ones(layout.tx, np.complex64).view(np.float32))
         self._calibration = self._calibration.view(np.complex64)[self._order]
         self._sorted = bool((np.diff(self._order) > 0).all())
@@ -77,7 +77,7 @@ class GeometricCodec(Codec):
             if self._calibrated:
                 gains = self._calibration
                 block = block * (gains.conj() / np.maximum(np.abs(gains), WEAKEST_ANTENNA) ** 2)
-            block = np.require(block.swapaxes(1, 2), np.complex64, "CW").reshape(-1, rx, tones * tx)
+            block = np.require(block.swapaxes(1, 2), np.complex64, ["C", "W"]).reshape(-1, rx, tones * tx)
             flat = block.reshape(len(block), -1)
             scales = np.sqrt(np.vecdot(flat, flat).real.astype(np.float64) / flat.shape[1])
             memory = make_fit(self._aperture, rx, paths), make_message(self.bits, rx, paths)
@@ -88,7 +88,7 @@ class GeometricCodec(Codec):
 
     def decode_block(self, payloads: np.ndarray) -> np.ndarray:
         tones, rx, tx = self.layout.shape
-        payloads = np.require(payloads, np.uint8, "CW")
+        payloads = np.require(payloads, np.uint8, ["C", "W"])
         channels = np.zeros((len(payloads), rx, tones * tx), np.complex64)
 
         def decode(rows: slice) -> None:
@@ -98,8 +98,8 @@ class GeometricCodec(Codec):
             )
 
         _in_threads(decode, len(payloads), self.layout.entries * self.bits // 16)
-        channels = channels.reshape(-1, rx, tones, tx).swapaxes(1, 2)
-        return np.ascontiguousarray(channels if self._sorted else channels[..., np.argsort(self._order)])
+        restored = channels.reshape(-1, rx, tones, tx).swapaxes(1, 2)
+        return np.ascontiguousarray(restored if self._sorted else restored[..., np.argsort(self._order)])
 
     def outline(self, payload: np.ndarray) -> np.ndarray:
         """A payload's symbols [paths + 1, kind]: a row for each path, then one for what they share."""
@@ -108,9 +108,16 @@ class GeometricCodec(Codec):
         return message.outline[[*range(message.outline[-1, COUNT]), -1]]
 
 
-def _in_threads(work: Callable[[slice], None], count: int, cost: int) -> None:
-    """Do `count` rows of `cost` each, on every core that this process may use."""
+def _cores() -> int:
+    """How many this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+def _in_threads(work: Callable[[slice], None], count: int, cost: int) -> None:
+    """Do `count` rows of `cost` each, on every core."""
+    cores = _cores() if count > 1 else 1
     # Several pieces for each core even out channels of unequal difficulty, and let Ctrl-C in between.
     size = max(1, min(count // (4 * cores), 16 * THREAD_WORK // cost), THREAD_WORK // cost)
     pieces = [slice(start, start + size) for start in range(0, count, size)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import add_scaled, copy, dot, eliminate, inner, power, solve, turn
+from neft.codecs.geometric.algebra import add_scaled, copy, dot, eliminate, power, solve, turn
 from neft.codecs.geometric.aperture import (
     CURVATURE,
     DELAY,
@@ -16,6 +16,7 @@ from neft.codecs.geometric.aperture import (
     Aperture,
     centre,
 )
+from neft.codecs.geometric.compiling import allocating, inner
 from neft.codecs.geometric.waves import by_curvature, by_direction, shine, shine_band, trace
 
 RIDGE = 2e-6  # above the rounding of float32 sums, so that two like paths cannot take huge, opposed gains
@@ -65,7 +66,7 @@ def draw(fit: Fit, aperture: Aperture, index: int) -> None:
         by_direction(fit.rays, places, origin[axis], wave, slopes[2 + axis, start:stop])
 
 
-@inner
+@allocating
 def overlaps(fit: Fit, count: int) -> np.ndarray:
     """The atoms' Gram matrix, after elimination."""
     gram = np.empty((count, count), np.complex128)
@@ -77,7 +78,7 @@ def overlaps(fit: Fit, count: int) -> np.ndarray:
     return gram
 
 
-@inner
+@allocating
 def settle(fit: Fit, aperture: Aperture, drawn: int, count: int) -> float:
     """Draw all but the first `drawn` paths, solve for the gains, and return the residual's energy."""
     for index in range(drawn, count):
@@ -95,6 +96,27 @@ def settle(fit: Fit, aperture: Aperture, drawn: int, count: int) -> float:
     return error
 
 
+@allocating
+def snapshot(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    return fit.paths.copy(), fit.shared.copy()
+
+
+@inner
+def restore(fit: Fit, saved: tuple[np.ndarray, np.ndarray]) -> None:
+    """Go back to a `snapshot`, which must then be settled."""
+    copy(fit.paths, saved[0])
+    copy(fit.shared, saved[1])
+
+
+@inner
+def edges(fit: Fit, count: int) -> int:
+    """How many ends of the paths' spans lie inside the array."""
+    total = 0
+    for index in range(count):
+        total += (fit.paths[index, START] > 0) + (fit.paths[index, STOP] < fit.rays.shape[1])
+    return total
+
+
 @inner
 def strength(fit: Fit, index: int) -> float:
     """A path's squared gain, summed over the receive antennas."""
@@ -104,7 +126,7 @@ def strength(fit: Fit, index: int) -> float:
     return total
 
 
-@inner
+@allocating
 def weakest(fit: Fit, count: int) -> tuple[int, float]:
     """The path that the others can best stand in for, and the energy that would be lost with it."""
     gram, unit = overlaps(fit, count), np.empty(count, np.complex128)
@@ -130,7 +152,7 @@ def column_of(aperture: Aperture, unknown: int) -> int:
     return unknown if unknown <= aperture.dimensions else DELAY
 
 
-@inner
+@allocating
 def hessian(fit: Fit, aperture: Aperture, count: int, stiffness: float) -> np.ndarray:
     """The Gauss–Newton matrix of every path's unknowns, with the gains free to follow (Kaufman's).
 

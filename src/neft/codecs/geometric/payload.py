@@ -1,4 +1,4 @@
-"""What a payload means, for both ends of the link. docs/geometric.md gives the format in words.
+"""What a payload means, for both ends of the link. docs/geometric-format.md says it in words.
 
 A payload is an outline, which puts each parameter in a coarse bin, and then each parameter's place within
 its bin. Both ends work out from the outline how finely the remaining bits divide each bin, so no bit is
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import inner, turn
+from neft.codecs.geometric.algebra import turn
 from neft.codecs.geometric.aperture import (
     CURVATURE,
     DELAY,
@@ -20,8 +20,10 @@ from neft.codecs.geometric.aperture import (
     Aperture,
     centre,
     confine,
+    sharpest,
     variance,
 )
+from neft.codecs.geometric.compiling import allocating, inner
 from neft.codecs.geometric.priors import (
     BEND,
     COUNT,
@@ -84,7 +86,7 @@ def bins(priors: Priors, kind: int) -> int:
     return priors.starts[kind + 1] - priors.starts[kind] - 1
 
 
-@inner
+@allocating
 def code_outline(message: Message, priors: Priors) -> int:
     """Measure, write or read the outline, as the coder's mode says. Returns the number of paths."""
     coder, outline, head = message.coder, message.outline, message.outline[-1]
@@ -93,8 +95,8 @@ def code_outline(message: Message, priors: Priors) -> int:
         table = priors.tables[
             0 if kind == SITE else head[SITE], priors.starts[kind] : priors.starts[kind + 1]
         ]
-        head[kind] = weighted(coder, table, edges[:0], np.int64(0), np.int64(0), head[kind])
-    tables, tx = priors.tables[head[SITE]], bins(priors, np.int64(EDGE)) + (bins(priors, np.int64(CUT)) > 1)
+        head[kind] = weighted(coder, table, edges[:0], 0, 0, head[kind])
+    tables, tx = priors.tables[head[SITE]], priors.tx
     seen = np.empty(len(outline), np.int64)
     for index in range(head[COUNT]):
         row = outline[index]
@@ -125,9 +127,9 @@ def code_outline(message: Message, priors: Priors) -> int:
 @inner
 def bend_scale(aperture: Aperture, path: np.ndarray) -> float:
     """About how far a unit of curvature moves a wave from this direction, as a root mean square."""
-    tx, total, along = aperture.points.shape[1], 1e-12, 0.0
+    total, along = 1e-12, 0.0
     for axis in range(3):
-        spread, square = variance(aperture, np.int64(0), tx, axis), path[DIRECTION + axis] ** 2
+        spread, square = aperture.variances[axis], path[DIRECTION + axis] ** 2
         total += (2.81 * spread * (1 - square)) ** 2 + square * spread * (1 + 4 * math.pi**2 * along)
         along += square * spread
     return math.sqrt(total)
@@ -136,8 +138,7 @@ def bend_scale(aperture: Aperture, path: np.ndarray) -> float:
 @inner
 def squint_scale(aperture: Aperture) -> float:
     """Likewise for a unit of beam split, on a wave along the array."""
-    spread = variance(aperture, np.int64(0), aperture.points.shape[1], np.int64(0))
-    return 2 * math.pi * math.sqrt(spread * (aperture.tones**2 - 1) / 12) + 1e-12
+    return 2 * math.pi * math.sqrt(aperture.variances[0] * (aperture.tones**2 - 1) / 12) + 1e-12
 
 
 @inner
@@ -154,7 +155,7 @@ def _field(message: Message, row: int, field: int, low: float, width: float, eff
 @inner
 def lay_out(message: Message, priors: Priors, aperture: Aperture, rx: int) -> None:
     """Work out every field's bin and weight from the outline."""
-    head, tx = message.outline[-1], aperture.points.shape[1]
+    head = message.outline[-1]
     message.weights[: head[COUNT]] = UNUSED
     message.weights[-1] = UNUSED
     for index in range(head[COUNT]):
@@ -162,27 +163,25 @@ def lay_out(message: Message, priors: Priors, aperture: Aperture, rx: int) -> No
         share = rx * (1.0 if row[FREE] else 1.4)
         whole, part = 1e-12, 0.0
         for axis in range(3):
-            spread, width = (
-                variance(aperture, row[FIRST], row[LAST], axis),
-                2 / bins(priors, DIRECTION + axis),
-            )
-            whole, part = whole + variance(aperture, np.int64(0), tx, axis), part + spread
+            spread = variance(aperture, row[FIRST], row[LAST], axis) if axis < aperture.dimensions else 0.0
+            width = 2 / bins(priors, DIRECTION + axis)
+            whole, part = whole + aperture.variances[axis], part + spread
             low = row[DIRECTION + axis] * width - 1
             _field(message, index, DIRECTION + axis, low, width, share * 4 * math.pi**2 * spread)
         low, high = RADIANS[row[BEND]], RADIANS[row[BEND] + 1]
-        _field(message, index, np.int64(CURVATURE), low, high - low, share * (part / whole) ** 2)
-        width = 1 / bins(priors, np.int64(LAG))
+        _field(message, index, CURVATURE, low, high - low, share * (part / whole) ** 2)
+        width = 1 / bins(priors, LAG)
         effect = share * math.pi**2 * (aperture.tones**2 - 1) / 3
-        _field(message, index, np.int64(DELAY), (row[LAG] - 0.5) * width, width, effect)
+        _field(message, index, DELAY, (row[LAG] - 0.5) * width, width, effect)
         if row[FREE]:
             for field in range(GAIN, GAIN + 2 * rx):
                 _field(message, index, field, -math.sqrt(2), 2 * math.sqrt(2), 1.0)
         else:
-            _field(message, index, np.int64(AMPLITUDE), 0.0, math.log(2) / 2, share)
-            _field(message, index, np.int64(PHASE), -0.5, 1.0, share * 4 * math.pi**2)
-            _field(message, index, np.int64(STEER), -0.5, 1.0, share * math.pi**2 * (rx * rx - 1) / 3)
+            _field(message, index, AMPLITUDE, 0.0, math.log(2) / 2, share)
+            _field(message, index, PHASE, -0.5, 1.0, share * 4 * math.pi**2)
+            _field(message, index, STEER, -0.5, 1.0, share * math.pi**2 * (rx * rx - 1) / 3)
     low, high = RADIANS[head[SQUINT]], RADIANS[head[SQUINT] + 1]
-    _field(message, np.int64(-1), np.int64(0), low, high - low, rx * (aperture.split < 0) * 1.0)
+    _field(message, -1, 0, low, high - low, rx * (aperture.split < 0) * 1.0)
 
 
 @inner
@@ -246,22 +245,20 @@ def value(message: Message, row: int, field: int) -> float:
 
 @inner
 def read_split(message: Message, aperture: Aperture) -> float:
-    return (
-        value(message, np.int64(-1), np.int64(0)) / squint_scale(aperture)
-        if aperture.split < 0
-        else aperture.split
-    )
+    return value(message, -1, 0) / squint_scale(aperture) if aperture.split < 0 else aperture.split
 
 
 @inner
 def read_path(message: Message, aperture: Aperture, index: int, path: np.ndarray) -> None:
-    for column in range(DELAY + 1):
+    for column in range(DIRECTION, DELAY):
         path[column] = value(message, index, column)
     path[START], path[STOP] = message.outline[index, FIRST], message.outline[index, LAST]
-    bend, origin = path[CURVATURE], centre(aperture, path[START], path[STOP])
+    origin = centre(aperture, path[START], path[STOP])
     confine(aperture, path, origin)
-    path[CURVATURE] = bend / bend_scale(aperture, path)
-    confine(aperture, path, origin)
+    bend = value(message, index, CURVATURE)
+    path[CURVATURE] = min(bend / bend_scale(aperture, path), sharpest(aperture, origin))
+    # Not wrapped: a whole cycle can flip the wave's sign, and half a cycle would round either way.
+    path[DELAY] = value(message, index, DELAY)
 
 
 @inner
@@ -278,7 +275,5 @@ def read_gain(message: Message, index: int, antenna: int, rx: int) -> complex:
         return complex(
             value(message, index, GAIN + 2 * antenna), value(message, index, GAIN + 2 * antenna + 1)
         )
-    cycles = value(message, index, np.int64(PHASE)) + value(message, index, np.int64(STEER)) * (
-        antenna - (rx - 1) / 2
-    )
-    return math.exp(value(message, index, np.int64(AMPLITUDE))) * turn(cycles)
+    cycles = value(message, index, PHASE) + value(message, index, STEER) * (antenna - (rx - 1) / 2)
+    return math.exp(value(message, index, AMPLITUDE)) * turn(cycles)

@@ -39,6 +39,7 @@ RADIANS = np.concatenate([[0, 0.5, 1, 1.5], 2 ** (np.arange(2, 64) / 2)])
 class Priors(NamedTuple):
     tables: np.ndarray  # [1, or 2 with a site's]: every kind's cumulative frequencies, end to end
     starts: np.ndarray  # [kind + 1]: where each kind's begin
+    tx: int
 
 
 def default_frequencies(aperture: Aperture, rx: int) -> list[np.ndarray]:
@@ -79,12 +80,12 @@ def _even_bins(wanted: float) -> int:
     return min(max(round(wanted), 1), 128)
 
 
-def make_priors(default: list[np.ndarray], site: list[np.ndarray] | None) -> Priors:
+def make_priors(default: list[np.ndarray], site: list[np.ndarray] | None, tx: int) -> Priors:
     sets = [default, site] if site else [default]
     choice = np.array([1, SITE_ODDS][: len(sets)])
     tables = [[np.cumsum([0, *kind]) for kind in [*frequencies[:SITE], choice]] for frequencies in sets]
     starts = np.cumsum([0, *map(len, tables[0])])
-    return Priors(np.array([np.concatenate(table) for table in tables]), starts)
+    return Priors(np.array([np.concatenate(table) for table in tables]), starts, tx)
 
 
 def smallest_budget(default: list[np.ndarray]) -> int:

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import copy, inner
-from neft.codecs.geometric.aperture import FLAT, SPLIT, START, STOP, Aperture, centre, move_origin
-from neft.codecs.geometric.fit import Fit, settle, weakest
+from neft.codecs.geometric.algebra import copy
+from neft.codecs.geometric.aperture import FLAT, SPLIT, Aperture, set_span
+from neft.codecs.geometric.compiling import allocating, inner
+from neft.codecs.geometric.fit import Fit, edges, restore, settle, snapshot, weakest
 from neft.codecs.geometric.payload import Message
 from neft.codecs.geometric.priors import Priors
 from neft.codecs.geometric.quantise import plan
-from neft.codecs.geometric.refine import refine
-from neft.codecs.geometric.search import find_path
+from neft.codecs.geometric.refine import refine, try_whole_spans
+from neft.codecs.geometric.search import DOMINANT, find_path
 from neft.codecs.geometric.tiles import Tiles
 
 FLOOR = 1e-11  # the share of a channel's energy that float32 waves cannot explain
@@ -19,7 +20,7 @@ CHEAPEST_PATH = 12  # bits
 PATIENCE = 2  # rounds without gain
 
 
-@inner
+@allocating
 def pursue(
     fit: Fit,
     aperture: Aperture,
@@ -34,83 +35,81 @@ def pursue(
     Paths are added until they stop paying, then taken away again, weakest first: what was found late often
     replaces what was found early. A set counts only if it explains more than noise would let it.
     """
-    entries, tx = fit.signal.size, fit.rays.shape[1]
-    kept, kept_shared = np.empty(fit.paths.shape), np.empty(2)
+    entries = fit.signal.size
     fit.shared[FLAT], fit.shared[SPLIT] = 0, max(aperture.split, 0.0)
     copy(fit.residual, fit.signal)
+    best, growing = snapshot(fit), True
     count = best_count = misses = 0
-    error, price, least, shortest, growing = float(entries), 0.0, math.inf, math.inf, True
+    error, price, least, shortest = float(entries), FLOOR * entries, math.inf, math.inf
     patience = PATIENCE + 256 // entries  # on a small array, several paths together can look like noise
-    for round_ in range(2 * len(fit.paths) + 2):
+    for _ in range(2 * len(fit.paths) + 2):
         if growing:
-            for _ in range(min(1 + count // 8, len(fit.paths) - count)):
-                path = fit.paths[count]
-                if (
-                    count
-                    or find_path(fit.residual, aperture, tiles, fit.shared[SPLIT], count == 0, path)
-                    < error / 2
-                ):
-                    find_path(fit.residual, aperture, tiles, fit.shared[SPLIT], count < 0, path)
-                count += 1
-                before, error = error, settle(fit, aperture, count - 1, count)
+            count, error = _grow(fit, aperture, tiles, count, error, price)
         else:
-            copy(fit.paths[weakest(fit, count)[0]], fit.paths[count - 1])
-            count -= 1
-            error = settle(fit, aperture, np.int64(0), count)
-        error = refine(fit, aperture, count, error, max(price, FLOOR * entries))
-        if growing and count > 2:
-            index, loss = weakest(fit, count)
-            if index < count - 1 and loss < (before - error) / 4:
-                copy(fit.paths[index], fit.paths[count - 1])
-                count -= 1
-                error = refine(fit, aperture, count, settle(fit, aperture, np.int64(0), count), price)
+            count, error = _drop(fit, aperture, weakest(fit, count)[0], count, price)
         rounding, new_price = plan(fit, aperture, priors, count, scale, message, order)
-        price = new_price if rounding < math.inf else price
+        if rounding < math.inf:
+            price = max(new_price, FLOOR * entries)
         length = _description_length(fit, count, error)
         misses += 1
         if error + rounding < least and (length < shortest or count <= best_count):
             misses = 0 if error + rounding < 0.99 * least else misses
-            least, best_count, shortest = error + rounding, count, length
-            copy(kept, fit.paths[:count])
-            copy(kept_shared, fit.shared)
-        spent = error < max(CHEAPEST_PATH * price, FLOOR * entries) or rounding > least
-        growing &= not spent and misses < patience and count < len(fit.paths) and rounding < math.inf
-        if not growing and (count == 1 or (count <= best_count and misses) or round_ < 0):
+            best, best_count, least, shortest = snapshot(fit), count, error + rounding, length
+        spent = error < CHEAPEST_PATH * price or rounding > least or rounding == math.inf
+        growing &= not spent and misses < patience and count < len(fit.paths)
+        if not growing and (count == 1 or (count <= best_count and misses)):
             break
 
-    if best_count:
-        if misses or count != best_count:
-            count = best_count
-            copy(fit.paths, kept[:count])
-            copy(fit.shared, kept_shared)
-            error = settle(fit, aperture, np.int64(0), count)
-            plan(fit, aperture, priors, count, scale, message, order)
-    path = fit.paths[0]
-    if count == 1 and (path[STOP] - path[START] < tx or fit.shared[FLAT]):
-        # In a small budget, one path may not be able to afford its edges.
-        copy(kept, fit.paths[:1])
-        copy(kept_shared, fit.shared)
-        move_origin(
-            aperture, path, centre(aperture, path[START], path[STOP]), (0.0, 0.0, 0.0), fit.shared[SPLIT]
-        )
-        path[START], path[STOP], fit.shared[FLAT] = 0, tx, 0
-        error = settle(fit, aperture, np.int64(0), count)
+    if best_count and (misses or count != best_count):
+        count = best_count
+        restore(fit, best)
+        settle(fit, aperture, 0, count)
+        plan(fit, aperture, priors, count, scale, message, order)
+    if count == 1 and (edges(fit, count) or fit.shared[FLAT]):
+        # A small budget may not stretch to a lone path's edges, but it always holds a plain path.
+        best, fit.shared[FLAT] = snapshot(fit), 0
+        set_span(aperture, fit.paths[0], 0, fit.rays.shape[1], fit.shared[SPLIT])
+        error = settle(fit, aperture, 0, count)
         if error + plan(fit, aperture, priors, count, scale, message, order)[0] > least:
-            copy(fit.paths, kept[:count])
-            copy(fit.shared, kept_shared)
-            settle(fit, aperture, np.int64(0), count)
+            restore(fit, best)
+            settle(fit, aperture, 0, count)
             plan(fit, aperture, priors, count, scale, message, order)
     return count
 
 
 @inner
+def _grow(
+    fit: Fit, aperture: Aperture, tiles: Tiles, count: int, error: float, price: float
+) -> tuple[int, float]:
+    """Add a path, or several once there are many, and return the new count and error."""
+    before, split = error, fit.shared[SPLIT]
+    for _ in range(min(1 + count // 8, len(fit.paths) - count)):
+        path = fit.paths[count]
+        if count or find_path(fit.residual, aperture, tiles, split, True, path) < DOMINANT * error:
+            find_path(fit.residual, aperture, tiles, split, False, path)
+        count += 1
+        before, error = error, settle(fit, aperture, count - 1, count)
+    error = refine(fit, aperture, count, error, price, before)
+    if count > 1:
+        error = try_whole_spans(fit, aperture, count, error, price)
+    if count > 2:
+        index, loss = weakest(fit, count)
+        if index < count - 1 and loss < (before - error) / 4:
+            return _drop(fit, aperture, index, count, price)
+    return count, error
+
+
+@inner
+def _drop(fit: Fit, aperture: Aperture, index: int, count: int, price: float) -> tuple[int, float]:
+    """Take a path away, and return the new count and error."""
+    count -= 1
+    copy(fit.paths[index], fit.paths[count])
+    return count, refine(fit, aperture, count, settle(fit, aperture, 0, count), price, 0.0)
+
+
+@inner
 def _description_length(fit: Fit, count: int, error: float) -> float:
     """In nats, taking the residual for white noise. A path costs more than the best fit to noise gains."""
-    entries, spare_gains = fit.signal.size, len(fit.signal) - 1
-    search = 2 * math.log(fit.signal.shape[1]) + 2
-    length = entries * math.log(error + 1e-30) + count * (
-        search + spare_gains + math.sqrt(spare_gains * search)
-    )
-    for path in fit.paths[:count]:
-        length += 2 * ((path[START] > 0) + (path[STOP] < fit.rays.shape[1]))
-    return length
+    search, spare_gains = 2.3 * math.log(fit.signal.shape[1]) + 2, len(fit.signal) - 1
+    each = search + spare_gains + math.sqrt(spare_gains * search)
+    return fit.signal.size * math.log(error + 1e-30) + count * each + 2 * edges(fit, count)

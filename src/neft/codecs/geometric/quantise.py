@@ -1,11 +1,12 @@
-"""From fitted paths to a payload: choose the outline, then round each parameter while the rest make up for it."""
+"""From fitted paths to a payload: choose the outline, then round each value while the rest make up for it."""
 
 import math
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import carried, copy, eliminate, inner, power, turn
+from neft.codecs.geometric.algebra import carried, eliminate, power, turn
 from neft.codecs.geometric.aperture import CURVATURE, DELAY, DIRECTION, FLAT, SPLIT, START, STOP, Aperture
+from neft.codecs.geometric.compiling import allocating, inner
 from neft.codecs.geometric.fit import Fit, column_of, hessian, overlaps, settle, strength, unknowns
 from neft.codecs.geometric.payload import (
     AMPLITUDE,
@@ -66,7 +67,7 @@ def plan(
     """
     rx = len(fit.gains)
     least, best_price, best_site, best_toll = math.inf, math.inf, 0, math.inf
-    site, toll, attempt = 0, math.inf, 0
+    site, toll = 0, math.inf
     tries = 1 if rx == 1 else 4  # whether gains go free depends on the price of a bit, and that on them
     total = tries * len(priors.tables)
     for attempt in range(total + (total > 1)):
@@ -76,7 +77,7 @@ def plan(
             site, toll = attempt // tries, math.inf
         error = _outline(fit, aperture, priors, count, scale, toll, message, order)
         message.outline[-1, SITE] = site
-        begin(message.coder, np.int64(MEASURING))
+        begin(message.coder, MEASURING)
         code_outline(message, priors)
         if not message.coder[WIDTH]:
             toll *= 100
@@ -104,7 +105,7 @@ def _radian_bin(radians: float, count: int) -> int:
 @inner
 def _steering(gains: np.ndarray) -> tuple[complex, float]:
     """The gain at the middle, and the cycles from one receive antenna to the next, that best fit `gains`."""
-    rx, cycles, lag, middle = len(gains), 0.0, 1, 0j
+    rx, cycles, lag = len(gains), 0.0, 1
     while 3 * lag <= 2 * rx:  # each longer lag sharpens the estimate of the one before
         product = 0j
         for at in range(rx - lag):
@@ -124,7 +125,7 @@ def _middle_gain(gains: np.ndarray, cycles: float) -> complex:
     return total * (1 / len(gains))
 
 
-@inner
+@allocating
 def _outline(
     fit: Fit,
     aperture: Aperture,
@@ -158,7 +159,7 @@ def _outline(
 
     head = message.outline[-1]
     head[COUNT], head[IS_FLAT] = count, fit.shared[FLAT]
-    head[SQUINT] = _radian_bin(fit.shared[SPLIT] * squint_scale(aperture), bins(priors, np.int64(SQUINT)))
+    head[SQUINT] = _radian_bin(fit.shared[SPLIT] * squint_scale(aperture), bins(priors, SQUINT))
     level = min(max(levels[order[0]], 0), LEVELS - 1)
     for place in range(count):
         row, path = message.outline[place], fit.paths[order[place]]
@@ -167,10 +168,10 @@ def _outline(
         row[LEVEL], row[FREE] = level, free[order[place]]
         row[FIRST], row[LAST] = path[START], path[STOP]
         row[CUT] = (path[START] > 0) + 2 * (path[STOP] < tx)
-        row[BEND] = _radian_bin(path[CURVATURE] * bend_scale(aperture, path), bins(priors, np.int64(BEND)))
+        row[BEND] = _radian_bin(path[CURVATURE] * bend_scale(aperture, path), bins(priors, BEND))
         for column in range(DIRECTION, DELAY):
             row[column] = min(int((path[column] + 1) / 2 * bins(priors, column)), bins(priors, column) - 1)
-        row[LAG] = round(path[DELAY] * bins(priors, np.int64(LAG))) % bins(priors, np.int64(LAG))
+        row[LAG] = round(path[DELAY] * bins(priors, LAG)) % bins(priors, LAG)
     return error
 
 
@@ -183,7 +184,7 @@ def _round(message: Message, row: int, field: int, target: float) -> float:
     return value(message, row, field)
 
 
-@inner
+@allocating
 def round_paths(fit: Fit, aperture: Aperture, count: int, scale: float, message: Message) -> None:
     """Choose every field's place, for settled paths in the order of the message's rows.
 
@@ -192,7 +193,7 @@ def round_paths(fit: Fit, aperture: Aperture, count: int, scale: float, message:
     """
     message.places[:count] = 0
     message.places[-1] = 0
-    _round(message, np.int64(-1), np.int64(0), fit.shared[SPLIT] * squint_scale(aperture))
+    _round(message, -1, 0, fit.shared[SPLIT] * squint_scale(aperture))
     fit.shared[SPLIT] = read_split(message, aperture)
     each = unknowns(aperture)
     matrix, errors = hessian(fit, aperture, count, STIFFNESS), np.zeros(count * each, np.complex128)
@@ -211,11 +212,11 @@ def round_paths(fit: Fit, aperture: Aperture, count: int, scale: float, message:
             )
             errors[at], path[column] = rounded - path[column], rounded
         read_path(message, aperture, index, path)
-    settle(fit, aperture, np.int64(0), count)
+    settle(fit, aperture, 0, count)
     _round_gains(fit, count, scale, message)
 
 
-@inner
+@allocating
 def _round_gains(fit: Fit, count: int, scale: float, message: Message) -> None:
     rx, gram = len(fit.gains), overlaps(fit, count)
     errors, targets = np.zeros((rx, count), np.complex128), np.empty(rx, np.complex128)
@@ -228,10 +229,8 @@ def _round_gains(fit: Fit, count: int, scale: float, message: Message) -> None:
                 _round(message, index, GAIN + 2 * at, targets[at].real)
                 _round(message, index, GAIN + 2 * at + 1, targets[at].imag)
         else:
-            gain = _middle_gain(targets, _round(message, index, np.int64(STEER), _steering(targets)[1]))
-            cycles = _round(
-                message, index, np.int64(PHASE), -math.atan2(gain.imag, gain.real) / (2 * math.pi)
-            )
-            _round(message, index, np.int64(AMPLITUDE), math.log(max((gain * turn(-cycles)).real, 1e-30)))
+            gain = _middle_gain(targets, _round(message, index, STEER, _steering(targets)[1]))
+            cycles = _round(message, index, PHASE, -math.atan2(gain.imag, gain.real) / (2 * math.pi))
+            _round(message, index, AMPLITUDE, math.log(max((gain * turn(-cycles)).real, 1e-30)))
         for at in range(rx):
             errors[at, index] = read_gain(message, index, at, rx) * unit - fit.gains[at, index]

@@ -5,7 +5,7 @@ The same calls write and read: each takes the symbol to write, and returns the s
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import inner
+from neft.codecs.geometric.compiling import inner
 
 # A coder is one int64 array: these four, then one entry for each bit of the payload.
 WIDTH, VALUE, TAKEN, MODE = range(4)
@@ -62,7 +62,7 @@ def uniform(coder: np.ndarray, count: int, symbol: int) -> int:
 def weighted(
     coder: np.ndarray, table: np.ndarray, seen: np.ndarray, same: int, near: int, symbol: int
 ) -> int:
-    """A symbol by a cumulative `table`, to which each symbol `seen` adds `same`, and `near` on either side."""
+    """A symbol by a cumulative `table`, to which each symbol `seen` adds `same`, and `near` beside it."""
     size = len(table) - 1
     total = _below(table, seen, same, near, size)
     if coder[MODE] == READING:

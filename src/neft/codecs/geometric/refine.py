@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import add_scaled, copy, dot, eliminate, inner, power, solve
+from neft.codecs.geometric.algebra import add_scaled, copy, dot, eliminate, power, solve
 from neft.codecs.geometric.aperture import (
     CURVATURE,
+    DELAY,
+    DIRECTION,
     FLAT,
     MAX_BANDWIDTH,
     SPLIT,
@@ -15,11 +17,24 @@ from neft.codecs.geometric.aperture import (
     Aperture,
     centre,
     confine,
-    move_origin,
+    set_span,
 )
-from neft.codecs.geometric.fit import RIDGE, Fit, column_of, hessian, settle, strength, unknowns
+from neft.codecs.geometric.compiling import allocating, inner
+from neft.codecs.geometric.fit import (
+    RIDGE,
+    Fit,
+    column_of,
+    edges,
+    hessian,
+    restore,
+    settle,
+    snapshot,
+    strength,
+    unknowns,
+)
 from neft.codecs.geometric.waves import ALONG, TAPER, shine_band, trace
 
+FAINT = 1e-9  # an error with this share of the energy may be only rounding
 PASSES = 4
 STEPS = 4
 WORTHWHILE = 0.01  # the share of the error that a step or an edge must remove
@@ -27,23 +42,70 @@ EDGE_NOISE = 6.0  # noise alone rarely gains so many times its variance from an 
 
 
 @inner
-def refine(fit: Fit, aperture: Aperture, count: int, error: float, price: float) -> float:
-    """Improve a settled fit, and return its new error. `price` is the error that one bit is worth."""
+def refine(fit: Fit, aperture: Aperture, count: int, error: float, price: float, before: float) -> float:
+    """Improve a settled fit, and return its new error.
+
+    `price` is the error that one bit is worth, and `before` the error without the newest path.
+    """
+    error = _descend(fit, aperture, count, error, price)
+    if max(price, FAINT * fit.signal.size) < error < before / 2:  # little is left to hide how amplitude falls
+        error = _try_other_amplitude(fit, aperture, count, error, price)
     for _ in range(PASSES):
-        error = _descend(fit, aperture, count, error, price)
-        toll = max(
-            price * math.log2(fit.rays.shape[1]), error * max(WORTHWHILE, EDGE_NOISE / fit.signal.size)
-        )
-        if not _reshape(fit, aperture, count, error, toll):
-            return error
-        error = settle(fit, aperture, np.int64(0), count)
-    return _descend(fit, aperture, count, error, price)
+        if not _reshape(fit, aperture, count, error, _toll(fit, error, price)):
+            break
+        error = _descend(fit, aperture, count, settle(fit, aperture, 0, count), price)
+    return error
 
 
 @inner
+def _toll(fit: Fit, error: float, price: float) -> float:
+    """The error that an edge must remove."""
+    return max(price * math.log2(fit.rays.shape[1]), error * max(WORTHWHILE, EDGE_NOISE / fit.signal.size))
+
+
+@allocating
+def _try_other_amplitude(fit: Fit, aperture: Aperture, count: int, error: float, price: float) -> float:
+    """Many simulators keep amplitude level along the array, where nature has it fall with distance."""
+    saved, toll = snapshot(fit), (-0.5 if fit.shared[FLAT] else 0.5) * _toll(fit, error, price)
+    fit.shared[FLAT] = 1 - fit.shared[FLAT]
+    after = _descend(fit, aperture, count, settle(fit, aperture, 0, count), price)
+    if after + toll < error:
+        return after
+    restore(fit, saved)
+    return settle(fit, aperture, 0, count)
+
+
+@allocating
+def try_whole_spans(fit: Fit, aperture: Aperture, count: int, error: float, price: float) -> float:
+    """Refit the newest path and those close to it from the whole array, and keep that if it is better.
+
+    Two close paths beat, and the first to be found is cut to where they agree. No small step undoes that.
+    """
+    saved, cuts, toll = snapshot(fit), edges(fit, count), _toll(fit, error, price)
+    newest, close = fit.paths[count - 1], 0
+    for index in range(count - 1, -1, -1):
+        path = fit.paths[index]
+        set_span(aperture, path, 0, fit.rays.shape[1], fit.shared[SPLIT])
+        apart = (path[DELAY] - newest[DELAY]) ** 2 * aperture.tones**2
+        for axis in range(3):
+            apart += (path[DIRECTION + axis] - newest[DIRECTION + axis]) ** 2 * aperture.variances[axis]
+        if apart < 1:
+            close += 1
+        else:
+            copy(path, saved[0][index])
+    if close == 1 or edges(fit, count) == cuts:
+        restore(fit, saved)
+        return error
+    after = refine(fit, aperture, count, settle(fit, aperture, 0, count), price, 0.0)
+    if after + toll * (edges(fit, count) - cuts) < error:
+        return after
+    restore(fit, saved)
+    return settle(fit, aperture, 0, count)
+
+
+@allocating
 def _descend(fit: Fit, aperture: Aperture, count: int, error: float, price: float) -> float:
     each, damping = unknowns(aperture), 1e-4
-    # A step that is small against the noise of one entry is not worth taking either.
     for _ in range(STEPS):
         enough = max(error * WORTHWHILE / 20 if count == 1 else error * WORTHWHILE, price / 20)
         if error < enough:
@@ -63,13 +125,13 @@ def _descend(fit: Fit, aperture: Aperture, count: int, error: float, price: floa
             for at in range(len(step)):
                 promise += step[at].real * downhill[at].real
             if attempt == 3 or not promise > enough:
-                return settle(fit, aperture, np.int64(0), count) if attempt else error
+                return settle(fit, aperture, 0, count) if attempt else error
             for index in range(count):
                 path = fit.paths[index]
                 for unknown in range(each):
                     path[column_of(aperture, unknown)] += step[index * each + unknown].real
                 confine(aperture, path, centre(aperture, path[START], path[STOP]))
-            after = settle(fit, aperture, np.int64(0), count)
+            after = settle(fit, aperture, 0, count)
             if after < error:
                 break
             copy(fit.paths, before)
@@ -82,7 +144,7 @@ def _descend(fit: Fit, aperture: Aperture, count: int, error: float, price: floa
 
 @inner
 def _profile(fit: Fit, atom: np.ndarray, index: int, out: np.ndarray) -> None:
-    """Each antenna's match of the residual with a path, into out[0]; weighted by subcarrier, into out[1]."""
+    """Each antenna's match of the residual with a path into out[0], weighted by tone into out[1]."""
     tx = out.shape[1]
     tones = len(atom) // tx
     plain, weighted, match = out[0], out[1], out[2]
@@ -98,7 +160,7 @@ def _profile(fit: Fit, atom: np.ndarray, index: int, out: np.ndarray) -> None:
                 add_scaled(weighted, complex(tone - (tones - 1) / 2), match)
 
 
-@inner
+@allocating
 def _gradient(fit: Fit, aperture: Aperture, count: int) -> np.ndarray:
     """Half the rate at which the error falls with each unknown."""
     each = unknowns(aperture)
@@ -118,28 +180,27 @@ def _gradient(fit: Fit, aperture: Aperture, count: int) -> np.ndarray:
     return downhill
 
 
-@inner
+@allocating
 def _reshape(fit: Fit, aperture: Aperture, count: int, error: float, toll: float) -> bool:
-    """Choose each path's span, at `toll` for an edge, and what the paths share. True if anything changed."""
+    """Choose each path's span, at `toll` for an edge, and any unknown beam split. True if any changed."""
     tx, changed = fit.rays.shape[1], False
     profile, worth = np.empty((3, tx), np.complex64), np.empty(tx)
     whole = np.empty(fit.atoms.shape[1], np.complex64)
-    swell = swell_scale = squint = squint_scale = 1e-30
+    squint = squint_scale = 1e-30
     for index in range(count):
         path = fit.paths[index]
         start, stop, origin = int(path[START]), int(path[STOP]), centre(aperture, path[START], path[STOP])
         if error < toll / 10 and stop - start == tx:
             continue
-        trace(aperture.points, np.int64(0), tx, origin, path, fit.rays)
-        shine_band(fit.rays, path, fit.shared, np.int64(0), tx, whole)
+        trace(aperture.points, 0, tx, origin, path, fit.rays)
+        shine_band(fit.rays, path, fit.shared, 0, tx, whole)
         _profile(fit, whole, index, profile)
         energy = strength(fit, index) * aperture.tones
         for at in range(tx):
             own = energy if fit.shared[FLAT] else energy * fit.rays[TAPER, at] ** 2
             worth[at] = 2 * profile[0, at].real + (own if start <= at < stop else -own)
-        for at in range(start, stop):
-            along, rise = fit.rays[ALONG, at], fit.rays[TAPER, at] - 1
-            swell, swell_scale = swell + rise * profile[0, at].real, swell_scale + rise * rise * energy
+        for at in range(start, stop if aperture.split < 0 else start):
+            along = fit.rays[ALONG, at]
             squint, squint_scale = squint + along * profile[1, at].imag, squint_scale + along * along * energy
         first, last = _best_span(worth, toll, start, stop)
         if (first, last) != (start, stop):
@@ -150,10 +211,7 @@ def _reshape(fit: Fit, aperture: Aperture, count: int, error: float, toll: float
             add_scaled(whole, -1 + 0j, fit.atoms[index])
             for rx in range(len(fit.gains)):
                 add_scaled(fit.residual[rx], -fit.gains[rx, index], whole)
-            path[START], path[STOP] = first, last
-            move_origin(aperture, path, origin, centre(aperture, path[START], path[STOP]), fit.shared[SPLIT])
-    if 2 * (swell if fit.shared[FLAT] else -swell) - swell_scale > (0 if fit.shared[FLAT] else toll / 2):
-        fit.shared[FLAT], changed = 1 - fit.shared[FLAT], True
+            set_span(aperture, path, first, last, fit.shared[SPLIT])
     if aperture.split < 0:
         step = squint / (squint_scale * 2 * math.pi * (aperture.tones**2 - 1) / 12)
         split = min(max(fit.shared[SPLIT] + step, 0.0), MAX_BANDWIDTH / aperture.tones)

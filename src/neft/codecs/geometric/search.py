@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from neft.channels.wave import phasor
-from neft.codecs.geometric.algebra import add_scaled, copy, inner, inverse_fft, power, summing
+from neft.codecs.geometric.algebra import add_scaled, copy, inverse_fft, power
 from neft.codecs.geometric.aperture import (
     CURVATURE,
     DELAY,
@@ -20,20 +20,24 @@ from neft.codecs.geometric.aperture import (
     START,
     STOP,
     Aperture,
+    Point,
     centre,
     confine,
     move_origin,
     sharpest,
 )
+from neft.codecs.geometric.compiling import allocating, inner, summing
 from neft.codecs.geometric.tiles import Tiles
-from neft.codecs.geometric.waves import bending, shine, trace
+from neft.codecs.geometric.waves import TAPER, bending, shine, trace
 
 CANDIDATES = 4
 SCAN_STEP = 0.5  # radians, root mean square over the window
+MOST_STEPS = 12  # each way
+THIN = 0.1  # wavelengths, root mean square: a window so thin says little of a direction
 DOMINANT = 0.8  # a path with this share of the power can be followed on a few of the antennas
 
 
-@inner
+@allocating
 def find_path(
     residual: np.ndarray, aperture: Aperture, tiles: Tiles, split: float, hasty: bool, path: np.ndarray
 ) -> float:
@@ -46,7 +50,7 @@ def find_path(
     for tile in range(count):
         if not hasty or tile == count // 2:
             strengths[tile] = _strongest_beam(residual, aperture.tones, tiles, tile, seeds[tile])
-    best = -1.0
+    best, trial = -1.0, path.copy()
     for _ in range(CANDIDATES):
         tile = count // 2
         for other in range(count):
@@ -62,18 +66,24 @@ def find_path(
                 )
             if apart < 0.9:
                 strengths[other] = 0
-        energy = _follow(
-            residual, aperture, tiles.neighbours[tile], tiles.members.shape[1], split, seeds[tile]
-        )
-        if energy > best:
-            best = energy
-            copy(path, seeds[tile])
+        for alias in range(len(tiles.aliases)):
+            copy(trial, seeds[tile])
+            beyond = 0.0
+            for axis in range(3):
+                trial[DIRECTION + axis] += tiles.aliases[alias, axis]
+                beyond += max(abs(trial[DIRECTION + axis]) - tiles.steps[axis], 0.0) ** 2
+            if alias and beyond > 1:
+                continue
+            energy = _follow(residual, aperture, tiles.neighbours[tile], tiles.members.shape[1], split, trial)
+            if energy > best:
+                best = energy
+                copy(path, trial)
     return best
 
 
-@inner
+@allocating
 def _strongest_beam(residual: np.ndarray, tones: int, tiles: Tiles, tile: int, seed: np.ndarray) -> float:
-    """Write the direction and delay of a tile's strongest beam into `seed`, and return its power."""
+    """Write the geometry and delay of a tile's strongest beam into `seed`, and return its power."""
     steering, members = tiles.steering[tile % len(tiles.steering)], tiles.members[tile]
     delays, tx = 1, tiles.neighbours.shape[1]
     while delays < 1.5 * (tones - 1):
@@ -93,15 +103,14 @@ def _strongest_beam(residual: np.ndarray, tones: int, tiles: Tiles, tile: int, s
         if powers.flat[at] > powers.flat[peak]:
             peak = at
     row, beam = divmod(peak, steering.shape[1])
-    for axis in range(3):
-        seed[DIRECTION + axis] = tiles.directions[beam, axis]
+    copy(seed, tiles.beams[beam])
     while row:  # the FFT's rows are in bit-reversed order
         seed[DELAY] += (row & 1) * delays / 2 / len(beams)
         row, delays = row >> 1, delays >> 1
     return powers.flat[peak]
 
 
-@inner
+@allocating
 def _follow(
     residual: np.ndarray,
     aperture: Aperture,
@@ -110,9 +119,9 @@ def _follow(
     split: float,
     path: np.ndarray,
 ) -> float:
-    """Grow a window from `size` antennas, and leave in `path` the fit to the window that takes most energy."""
+    """Grow a window from `size` antennas, and leave in `path` the fit that takes most energy."""
     tx = len(neighbours)
-    points, rays, rates = np.empty((3, tx)), np.empty((4, tx)), np.empty(tx)
+    points, rays = np.empty((3, tx)), np.empty((4, tx))
     trial, shared = path.copy(), np.zeros(2)
     shared[FLAT], shared[SPLIT] = 1, split
     origin = home = (0.0, 0.0, 0.0)
@@ -131,22 +140,12 @@ def _follow(
         if not known:
             origin, known = middle, size
             confine(aperture, trial, origin)
-        trace(points, np.int64(0), count, origin, trial, rays)
+        trace(points, 0, count, origin, trial, rays)
         turned, total = _demodulate(residual, aperture.tones, window, known // stride, rays, trial, shared)
-
-        for at in range(count):
-            rates[at] = bending(rays, at)
-        room = sharpest(aperture, origin) - trial[CURVATURE]
-        shift, peak = _scan(turned, rates, -trial[CURVATURE], room, 3.0)
-        trial[CURVATURE] += shift
+        peak = _line_up(turned, known // stride, aperture, points, origin, rays, trial)
+        confine(aperture, trial, origin)
         move_origin(aperture, trial, origin, middle, split)
         origin = middle
-        for axis in range(aperture.dimensions):
-            for at in range(count):
-                rates[at] = middle[axis] - points[axis, at]
-            shift, peak = _scan(turned, rates, -1.0, 1.0, 1.5)
-            trial[DIRECTION + axis] += shift
-        confine(aperture, trial, origin)
 
         share = peak / (count * aperture.tones) / (total + 1e-30)
         energy = share * total * size / count
@@ -164,7 +163,7 @@ def _follow(
     return best
 
 
-@inner
+@allocating
 def _demodulate(
     residual: np.ndarray,
     tones: int,
@@ -203,53 +202,124 @@ def _demodulate(
     return wave, total
 
 
+@allocating
+def _line_up(
+    turned: np.ndarray,
+    known: int,
+    aperture: Aperture,
+    points: np.ndarray,
+    origin: Point,
+    rays: np.ndarray,
+    path: np.ndarray,
+) -> float:
+    """Move `path` to level the phase of `turned`, and return |Σ turned|² after that.
+
+    It scans along moves that are orthogonal on the first `known` antennas, so that no scan spoils what those
+    have settled. On an arc, for one, they cannot tell a change of curvature from one of direction.
+    """
+    count, last = len(turned), aperture.dimensions
+    rates, moves = np.empty((last + 1, count)), np.zeros((last + 1, DELAY))
+    for move in range(last + 1):
+        moves[move, CURVATURE if move == last else DIRECTION + move] = 1
+        rate = rates[move]
+        if move == last:
+            for at in range(count):
+                rate[at] = bending(rays, at)
+        else:
+            middle = origin[move]
+            for at in range(count):
+                rate[at] = (middle - points[move, at]) * rays[TAPER, at]
+        for earlier in range(move):
+            other = rates[earlier]
+            share = _covariance(rate, other, known) / (_covariance(other, other, known) + THIN**2)
+            for at in range(count):
+                rate[at] -= share * other[at]
+            for column in range(DELAY):
+                moves[move, column] -= share * moves[earlier, column]
+    work = np.empty((6, count), np.float32)
+    heights = np.empty(2 * MOST_STEPS + 1)
+    for move in range(last, -1, -1):
+        rate, low, high = rates[move], -2.0, 2.0
+        if move == last:
+            low, high = -path[CURVATURE], sharpest(aperture, origin) - path[CURVATURE]
+        spread = math.sqrt(_covariance(rate, rate, count) + 1e-30)
+        step = SCAN_STEP / (2 * math.pi * spread)
+        growth = spread / math.sqrt(_covariance(rate, rate, known) + 1e-30)  # and so of the doubt
+        steps = int(min(max(1.5 * growth + 0.1, 3), MOST_STEPS)) if 16 * (high - low) > step else 0
+        shift = _scan(turned, rate, low, high, step, work, heights[: 2 * steps + 1])
+        for column in range(DELAY):
+            path[column] += shift * moves[move, column]
+    return _coherent_power(turned)
+
+
+@summing
+def _covariance(left: np.ndarray, right: np.ndarray, count: int) -> float:
+    """Of the first `count` entries."""
+    first = second = both = 0.0
+    for at in range(count):
+        one, other = left[at] - left[0], right[at] - right[0]
+        first, second, both = first + one, second + other, both + one * other
+    return (both - first * second / count) / count
+
+
 @summing
 def _scan(
-    turned: np.ndarray, rates: np.ndarray, low: float, high: float, reach: float
-) -> tuple[float, float]:
-    """The shift, from `low` to `high`, that best lines up `turned`, and |Σ turned|² after it.
+    turned: np.ndarray,
+    rates: np.ndarray,
+    low: float,
+    high: float,
+    step: float,
+    work: np.ndarray,
+    heights: np.ndarray,
+) -> float:
+    """The shift, from `low` to `high`, that best lines up `turned`.
 
-    A unit shift adds `rates` cycles. The scan goes `reach` radians each way, and `turned` is updated.
+    A unit shift adds `rates` cycles. It tries one for each of `heights`, `step` apart, and updates `turned`.
     """
-    count = len(turned)
-    first = second = 0.0
-    for at in range(count):
-        first, second = first + rates[at], second + rates[at] * rates[at]
-    spread = 2 * math.pi * math.sqrt(max(second / count - (first / count) ** 2, 1e-30))
-    step = SCAN_STEP / spread
-    steps = int(reach / SCAN_STEP) if 4 * (high - low) > step else 0
-    work = np.empty((3, count), np.complex64)
-    rotor, ahead, behind = work[0], work[1], work[2]
-    heights = np.empty(2 * steps + 1)
-    _phasors(rates, -step, rotor)
-    copy(ahead, turned)
-    copy(behind, turned)
+    count, steps = len(turned), len(heights) // 2
+    real, imag, rotor_real, rotor_imag, cosines, sines = work[0], work[1], work[2], work[3], work[4], work[5]
+    _phasors(rates, -step, rotor_real, rotor_imag)
+    for at in range(count):  # apart, the real and imaginary parts vectorise without shuffling
+        real[at], imag[at] = turned[at].real, turned[at].imag
+    cosines[:] = 1
+    sines[:] = 0
     for offset in range(steps + 1):
-        forward = backward = np.complex64(0)
+        even_real = even_imag = odd_real = odd_imag = np.float32(0)
         for at in range(count):
-            forward, backward = forward + ahead[at], backward + behind[at]
-            ahead[at] *= rotor[at]
-            behind[at] *= rotor[at].conjugate()
-        heights[steps + offset], heights[steps - offset] = abs(forward), abs(backward)
-    top = steps
+            cosine, sine = cosines[at], sines[at]
+            even_real, even_imag = even_real + real[at] * cosine, even_imag + imag[at] * cosine
+            odd_real, odd_imag = odd_real - imag[at] * sine, odd_imag + real[at] * sine
+            cosines[at] = cosine * rotor_real[at] - sine * rotor_imag[at]
+            sines[at] = cosine * rotor_imag[at] + sine * rotor_real[at]
+        heights[steps + offset] = math.sqrt((even_real + odd_real) ** 2 + (even_imag + odd_imag) ** 2)
+        heights[steps - offset] = math.sqrt((even_real - odd_real) ** 2 + (even_imag - odd_imag) ** 2)
+    shift, tallest = 0.0, -1.0
     for at in range(len(heights)):
-        if low - step / 2 < (at - steps) * step < high + step / 2 and heights[at] > heights[top]:
-            top = at
-    place = float(top - steps)
-    if 0 < top < 2 * steps:
-        arch = 2 * heights[top] - heights[top - 1] - heights[top + 1]
-        place += min(max((heights[top + 1] - heights[top - 1]) / (2 * max(arch, 1e-30)), -0.5), 0.5)
-    shift = min(max(place * step, low), high)
-    _phasors(rates, -shift, rotor)
-    total = np.complex64(0)
+        place, height = float(at - steps), heights[at]
+        if not low - step / 2 < place * step < high + step / 2:
+            continue
+        if 0 < at < 2 * steps:  # a gap in the array makes several peaks alike, so compare their tops
+            left, right = heights[at - 1], heights[at + 1]
+            slope, arch = (right - left) / 2, 2 * height - left - right
+            nudge = min(max(slope / max(arch, 1e-30), -0.5), 0.5)
+            place, height = place + nudge, height + nudge * (slope - nudge * arch / 2)
+        if height > tallest:
+            shift, tallest = min(max(place * step, low), high), height
+    _phasors(rates, -shift, cosines, sines)
     for at in range(count):
-        turned[at] *= rotor[at]
-        total += turned[at]
-    return shift, float(power(total))
+        turned[at] *= complex(cosines[at], sines[at])
+    return shift
+
+
+@summing
+def _coherent_power(values: np.ndarray) -> float:
+    real = imag = np.float32(0)
+    for at in range(len(values)):
+        real, imag = real + values[at].real, imag + values[at].imag
+    return power(complex(real, imag))
 
 
 @inner
-def _phasors(rates: np.ndarray, shift: float, out: np.ndarray) -> None:
-    for at in range(len(out)):
-        cosine, sine = phasor(shift * rates[at])
-        out[at] = complex(cosine, sine)
+def _phasors(rates: np.ndarray, shift: float, cosines: np.ndarray, sines: np.ndarray) -> None:
+    for at in range(len(cosines)):
+        cosines[at], sines[at] = phasor(shift * rates[at])

@@ -1,53 +1,67 @@
 """Fit the codec to a site: its array's gain and phase errors, and which paths are likely there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from neft.channels.base import BLOCK_ENTRIES, Channels
+from neft.channels.base import Channels
 from neft.channels.layout import Layout
 from neft.codecs.base import rms
 from neft.codecs.geometric.codec import GeometricCodec
 from neft.codecs.geometric.payload import FIRST, LAST
-from neft.codecs.geometric.priors import CUT, DROP, EDGE, KINDS, LEVEL, SITE, as_frequencies
+from neft.codecs.geometric.priors import COUNT, CUT, DROP, EDGE, KINDS, LEVEL, SITE, as_frequencies
 from neft.errors import NeftError
 from neft.modelfile import ModelFile
 
-MOST_CHANNELS = 2000
+MOST_CHANNELS = 4096
+MOST_ENTRIES = 2**21
+FEW_CHANNELS = 128  # enough for the first rounds of calibration
 BUDGETS = (96, 384)  # the model serves any budget, so it learns from a small and a large one
-CALIBRATION_ROUNDS = 12
-WORTHWHILE = 0.95  # a round of calibration must leave at most this share of the validation error
+ROUNDS = 12, 2  # of calibration: on a few channels, then on all
+WORTHWHILE = 0.9  # a round must leave at most this share of the validation error
+NEGLIGIBLE = 1e-7  # an error that calls for no further round
+HEAVIEST = 10  # times the mean power: a stronger channel weighs no more
 
 
 def fit_site(
     train: Channels, validation: Channels, progress: Callable[[int, int], None] | None = None
 ) -> ModelFile:
     """A model for `GeometricCodec`, from a bounded sample of `train`. `progress` gets (done, in all)."""
-    layout, steps = train.layout, CALIBRATION_ROUNDS + 1
+    layout, steps = train.layout, sum(ROUNDS) + 1
     report = progress or (lambda done, total: None)
     codec = GeometricCodec(layout, BUDGETS[-1])
-    most = min(MOST_CHANNELS, max(BLOCK_ENTRIES // layout.entries, 8))
-    known, held_out = _sample(codec, train, most), _sample(codec, validation, most // 4)
+    most = min(MOST_CHANNELS, max(MOST_ENTRIES // layout.entries, 8))
+    known, held_out = _sample(codec, train, most), _sample(codec, validation, min(most, FEW_CHANNELS) // 2)
     if not len(known):
         raise NeftError(f"Every channel read from {train.name} is zero, so there is nothing to fit.")
-    held_out = held_out if len(held_out) else known
-
-    tensors: dict[str, np.ndarray] = {}
-    gains, error = np.ones(layout.tx, np.complex64), _error(codec, held_out)
-    for done in range(CALIBRATION_ROUNDS):
-        report(done, steps)
-        gains = gains * _gain_errors(codec, known)
-        gains = (gains / rms(gains[None])).astype(np.complex64)
-        trial = {"calibration": gains.view(np.float32)}
-        codec = GeometricCodec(layout, BUDGETS[-1], _model(layout, trial))
-        before, error = error, _error(codec, held_out)
-        if not error < WORTHWHILE * before:
-            break
-        tensors = trial
+    tensors = _calibrate(codec, known, held_out if len(held_out) else known, lambda done: report(done, steps))
     report(steps - 1, steps)
     tensors |= _frequencies(layout, _model(layout, tensors), known)
     report(steps, steps)
     return _model(layout, tensors)
+
+
+def _calibrate(
+    codec: GeometricCodec, known: np.ndarray, held_out: np.ndarray, report: Callable[[int], None]
+) -> dict[str, np.ndarray]:
+    """Fit paths and antenna gains in turn. The tensor of gains, or none if the array does not need one."""
+    layout, error = codec.layout, _error(codec, held_out)
+    gains = np.ones(layout.tx, np.complex64)
+    tensors: dict[str, np.ndarray] = {}
+    for stage, channels in enumerate([known[:: -(-len(known) // FEW_CHANNELS)], known]):
+        for done in range(ROUNDS[stage]):
+            if error < NEGLIGIBLE or (stage and not tensors):
+                break
+            report(stage * ROUNDS[0] + done)
+            new_gains = gains * _gain_errors(codec, channels)
+            new_gains = (new_gains / rms(new_gains[None])).astype(np.complex64)
+            new_tensors = {"calibration": new_gains.view(np.float32)}
+            new_codec = GeometricCodec(layout, codec.bits, _model(layout, new_tensors))
+            new_error = _error(new_codec, held_out)
+            if not new_error < WORTHWHILE * error:
+                break
+            gains, tensors, codec, error = new_gains, new_tensors, new_codec, new_error
+    return tensors
 
 
 def _model(layout: Layout, tensors: dict[str, np.ndarray]) -> ModelFile:
@@ -86,23 +100,36 @@ def _gain_errors(codec: GeometricCodec, channels: np.ndarray) -> np.ndarray:
 
 
 def _frequencies(layout: Layout, model: ModelFile, channels: np.ndarray) -> dict[str, np.ndarray]:
-    """Each kind of symbol's frequencies: the counts, blurred, over a floor of the defaults."""
-    seen: list[list[int]] = [[] for _ in KINDS]
-    for bits in BUDGETS:
-        codec = GeometricCodec(layout, bits, model)
-        for payload in codec.encode_block(channels):
-            *paths, shared = codec.outline(payload).tolist()
-            for kind in range(EDGE + 1, SITE):
-                seen[kind].append(shared[kind])
-            for index, path in enumerate(paths):
-                for kind in set(range(CUT + 1)) - {LEVEL if index else DROP}:
-                    seen[kind].append(path[kind])
-                seen[EDGE] += [edge - 1 for edge in (path[FIRST], path[LAST]) if 0 < edge < layout.tx]
+    """Each kind of symbol's frequencies, chosen for least error and not for fewest bits."""
+    powers = rms(channels) ** 2
+    weights = 1 + np.minimum(powers / powers.mean(), HEAVIEST)  # so that both NMSEs count
+    codecs = [GeometricCodec(layout, bits, model) for bits in BUDGETS]
+    counts = [np.zeros(len(default)) for default in codecs[0].frequencies[:SITE]]
+    paths = 0
+    for codec, stride in zip(codecs, (1, 1 + len(channels) // 256), strict=True):  # large budgets are slow
+        payloads = codec.encode_block(channels[::stride])
+        for payload, weight in zip(payloads, weights[::stride] / weights.mean(), strict=True):
+            outline = codec.outline(payload)
+            paths += len(outline) - 1
+            for kind, symbol in _symbols(outline, layout.tx):
+                counts[kind][symbol] += weight
+    # A bit that a rare symbol costs is taken from n fields, and so multiplies its channel's error by 4^(1/n).
+    fields = 4 * paths / counts[COUNT].sum()
     tables = {}
-    for name, symbols, default in zip(KINDS[:SITE], seen, codec.frequencies, strict=False):
-        counts = np.bincount(np.array(symbols, np.int64), minlength=len(default)) / len(BUDGETS)
+    for name, seen, default in zip(KINDS[:SITE], counts, codec.frequencies, strict=False):
         if len(default) > 4 and name != "count":
-            counts = np.convolve(np.pad(counts, 1, "edge"), [0.15, 0.7, 0.15], "valid")
-        doubt = 0.02 * counts.sum() + 2 * np.count_nonzero(counts < 1.5) ** 0.5 + np.count_nonzero(counts) / 2
-        tables[name] = as_frequencies(counts + (doubt + 1) * default / default.sum())
+            seen = np.convolve(np.pad(seen, 1, "edge"), [0.05, 0.9, 0.05], "valid")
+        shares = seen ** (fields / (fields + 2))
+        doubt = 0.01 + (1 + np.count_nonzero(seen)) / (1 + seen.sum())  # that the next symbol is unlike these
+        tables[name] = as_frequencies(shares + doubt * (1 + shares.sum()) * default / default.sum())
     return tables
+
+
+def _symbols(outline: np.ndarray, tx: int) -> Iterator[tuple[int, int]]:
+    """The kind and value of each symbol that was coded by a table."""
+    *paths, shared = outline.tolist()
+    for kind in range(EDGE + 1, SITE):
+        yield kind, shared[kind]
+    for index, path in enumerate(paths):
+        yield from ((kind, path[kind]) for kind in range(CUT + 1) if kind != (LEVEL if index else DROP))
+        yield from ((EDGE, edge - 1) for edge in (path[FIRST], path[LAST]) if 0 < edge < tx)

@@ -9,33 +9,62 @@ from neft.codecs.geometric.aperture import Aperture
 
 MAX_TILES = 64
 MAX_STEERING = 2**22  # entries; past it, a freely placed array is searched from fewer tiles
-MAX_DIRECTIONS = 2**16
+MAX_BEAMS = 2**17
+MAX_SPECTRUM = 2**23  # beams × subcarriers; past either, the beams are spread more thinly
+MAX_RINGS = 8
+MAX_LOBES = 16  # on each side, along each axis
 FEWEST_ANTENNAS = 16
 
 
 class Tiles(NamedTuple):
     members: np.ndarray  # [tile, member]: antennas
     neighbours: np.ndarray  # [tile, tx]: every antenna, the nearest first
-    directions: np.ndarray  # [beam, 3]: twice as dense as a tile resolves
+    beams: np.ndarray  # [beam, 4]: a curvature, and a direction from a grid twice as dense as a tile resolves
     steps: np.ndarray  # [3]: between those directions
+    aliases: np.ndarray  # [alias, 3]: changes of direction that no tile can see, none first
     steering: np.ndarray  # complex64 [tile, member, beam], or one for all where the tiles are alike
 
 
 def make_tiles(aperture: Aperture) -> Tiles:
     points = aperture.points.T
-    members = _divide(points, side=1.05 * math.sqrt(4 * aperture.radius))
-    members = _thinned(members, MAX_TILES)
+    side = 1.05 * math.sqrt(4 * aperture.radius)
+    members = _thinned(_divide(points, side), MAX_TILES)
     centres = points[members].mean(axis=1, keepdims=True)
     local = points[members] - centres
-    directions, steps = _directions(math.sqrt(12) * local.std(axis=1).max(axis=0), aperture.dimensions)
+    widths = math.sqrt(12) * local.std(axis=1).max(axis=0)
+    # A sparse array's tiles have to be wider than `side`, and then waves do bend across them.
+    rings = min(max(round((widths.max() / side) ** 2 / 2 + 0.25), 1), MAX_RINGS)
+    most = min(MAX_BEAMS, MAX_SPECTRUM // aperture.tones) // rings
+    directions, steps = _directions(widths, most)
+    curvatures = np.arange(rings) / (2 * aperture.radius * (rings - 0.5))
+    beams = np.column_stack([np.repeat(curvatures, len(directions)), np.tile(directions, (rings, 1))])
     if np.allclose(local, local[0], atol=0.01):
         local = local[:1]
     else:
-        most = max(1, MAX_STEERING // (members.shape[1] * len(directions)))
+        most = max(1, MAX_STEERING // (members.shape[1] * len(beams)))
         members, centres, local = (_thinned(part, most) for part in (members, centres, local))
-    phases = (-2 * np.pi * local @ directions.T).astype(np.float32)
+    along = local @ beams[:, 1:].T
+    cycles = beams[:, 0] * ((local**2).sum(axis=2, keepdims=True) - along**2) / 2 - along
+    phases = (2 * np.pi * cycles).astype(np.float32)
     neighbours = np.array([np.argsort(((points - at) ** 2).sum(axis=1), stable=True) for at in centres])
-    return Tiles(members, neighbours, directions, steps, np.cos(phases) + 1j * np.sin(phases))
+    return Tiles(members, neighbours, beams, steps, _aliases(points), np.cos(phases) + 1j * np.sin(phases))
+
+
+def _aliases(points: np.ndarray) -> np.ndarray:
+    """The grating lobes of an array that is evenly spaced at more than half a wavelength."""
+    axes = []
+    for places in points.T:
+        gaps = np.diff(np.sort(places))
+        gaps = gaps[gaps > 0.01]
+        spacing = gaps.min() if len(gaps) else 0.5
+        even = spacing > 0.51 and np.allclose(gaps / spacing, np.rint(gaps / spacing), rtol=0, atol=0.02)
+        orders = min(math.ceil(2 * spacing), MAX_LOBES) if even else 0
+        axes.append(np.fft.ifftshift(np.arange(-orders, orders + 1)) / spacing)
+    return _grid(axes)
+
+
+def _grid(axes: list[np.ndarray]) -> np.ndarray:
+    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)
 
 
 def _divide(points: np.ndarray, side: float) -> np.ndarray:
@@ -55,11 +84,11 @@ def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.int64)]
 
 
-def _directions(widths: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """A grid over the direction cosines that exist, and its steps."""
+def _directions(widths: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """A grid of at most `most` over the direction cosines that exist, and its steps."""
     counts = np.maximum(np.rint(4 * widths), 1)
-    counts = np.ceil(counts / max(counts.prod() / MAX_DIRECTIONS, 1) ** (1 / dimensions))
-    axes = [(2 * np.arange(count) + 1) / count - 1 for count in counts]
-    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, 3)
+    while counts.prod() > most:
+        counts = np.maximum(np.floor(counts * 0.95), 1)
+    grid = _grid([(2 * np.arange(count) + 1) / count - 1 for count in counts])
     nearest, farthest = (np.linalg.norm(np.maximum(abs(grid) + side / counts, 0), axis=1) for side in (-1, 1))
     return grid[(nearest <= 1) & (farthest >= 1)], 2 / counts

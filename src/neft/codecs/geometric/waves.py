@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from neft.channels.wave import phasor, wavefront
-from neft.codecs.geometric.algebra import inner
 from neft.codecs.geometric.aperture import CURVATURE, DELAY, DIRECTION, FLAT, SPLIT, Point
+from neft.codecs.geometric.compiling import inner
 
 # Rows of the scratch array that `trace` fills.
 OFFSET, TAPER, ALONG, SQUARE = range(4)
