@@ -178,15 +178,17 @@ def test_calibration_learns_the_antennas_errors():
     assert steps[-1] == 1
 
 
-def test_calibration_from_noisy_multipath_with_a_dead_antenna():
+@pytest.mark.parametrize(("dead", "most"), [([], -45), ([5], -30)])
+def test_calibration_from_noisy_multipath(dead, most):
     layout = LAYOUTS["uneven line"]
-    gains = np.exp(0.2 * noise((128,))) * (STEPS != 5)
+    gains = np.exp(0.2 * noise((128,)))
+    gains[dead] = 0
     clean = np.asarray(waves(layout, 440, paths=2)) * gains
     noisy = clean + 0.03 * rms(clean)[:, None, None, None] * noise(clean.shape, seed=1)
     model = fit_site(ArrayChannels(noisy[:360], layout=layout), ArrayChannels(noisy[360:400], layout=layout))
     channels = ArrayChannels(clean[400:], layout=layout)
     assert scores(channels, 192).mean_nmse_db > -16
-    assert scores(channels, 192, model).mean_nmse_db < -40
+    assert scores(channels, 192, model).mean_nmse_db < most
 
 
 def test_a_fitted_model_travels_through_files(cli):

@@ -1,4 +1,4 @@
-"""The geometric payload, held to fixed bytes and to a second decoder that follows docs/geometric-format.md."""
+"""The payload, held to fixed bytes and to a second decoder written from docs/geometric-format.md."""
 
 import math
 from bisect import bisect_right
@@ -108,7 +108,7 @@ def read_paths(coder, tables, count, antennas):
         path["free"], cut = read("free"), read("cut")
         start = read("edge") + 1 if cut % 2 else 0
         path["span"] = slice(start, max(read("edge") + 1 if cut >= 2 else antennas, start + 1))
-        earlier += own
+        earlier.extend(own)
         paths.append(path)
     return paths
 
@@ -196,7 +196,7 @@ def decode(payload, layout, bits, model=None):
     if model and "calibration" in model.tensors:
         channel *= model.tensors["calibration"].view(np.complex64)
     magnitude = np.sqrt(np.mean(abs(channel) ** 2))
-    return channel * np.clip(magnitude, 1.00001e-13, 0.99999e5) / magnitude
+    return channel * np.clip(magnitude, 1.00001e-13, 0.99999e5) / (magnitude or 1)
 
 
 def assert_both_agree(codec, payload):

@@ -108,8 +108,7 @@ def decode_rows(
                 row[at] *= calibration[at]
             energy += dot(row, row).real
         magnitude = math.sqrt(energy / channel.size)
-        factor = np.float32(
-            min(max(magnitude * scale, FAINTEST), LOUDEST) / magnitude if magnitude > 1e-15 else 0
-        )
+        wanted = min(max(magnitude * scale, FAINTEST), LOUDEST)
+        factor = np.float32(wanted / magnitude if magnitude > 1e-15 else 0)  # the gains can all be zero
         for at in range(channel.size):
             channel.flat[at] *= factor

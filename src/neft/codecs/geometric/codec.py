@@ -97,7 +97,7 @@ class GeometricCodec(Codec):
                 payloads[rows], self._aperture, self._priors, self._calibration, message, channels[rows]
             )
 
-        _in_threads(decode, len(payloads), self.layout.entries * self.bits // 16)
+        _in_threads(decode, len(payloads), 1 + self.layout.entries * self.bits // 16)
         restored = channels.reshape(-1, rx, tones, tx).swapaxes(1, 2)
         return np.ascontiguousarray(restored if self._sorted else restored[..., np.argsort(self._order)])
 

@@ -17,8 +17,8 @@ MOST_CHANNELS = 4096
 MOST_ENTRIES = 2**21
 FEW_CHANNELS = 128  # enough for the first rounds of calibration
 BUDGETS = (96, 384)  # the model serves any budget, so it learns from a small and a large one
-ROUNDS = 12, 2  # of calibration: on a few channels, then on all
-WORTHWHILE = 0.9  # a round must leave at most this share of the validation error
+ROUNDS = 12, 3  # of calibration: on a few channels, then on all
+WORTHWHILE = 0.93, 1.0  # a round of each kind must leave less than this share of the validation error
 NEGLIGIBLE = 1e-7  # an error that calls for no further round
 HEAVIEST = 10  # times the mean power: a stronger channel weighs no more
 
@@ -58,7 +58,7 @@ def _calibrate(
             new_tensors = {"calibration": new_gains.view(np.float32)}
             new_codec = GeometricCodec(layout, codec.bits, _model(layout, new_tensors))
             new_error = _error(new_codec, held_out)
-            if not new_error < WORTHWHILE * error:
+            if not new_error < WORTHWHILE[stage] * error:
                 break
             gains, tensors, codec, error = new_gains, new_tensors, new_codec, new_error
     return tensors
