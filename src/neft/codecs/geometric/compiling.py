@@ -35,6 +35,12 @@ class _InnerLibrary(JITCodeLibrary):
 
     has_loop = False  # then a call costs little, and a copy in each caller takes long to optimise
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if self.has_loop and function.name.startswith("_ZN4neft") and not function.is_declaration:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         self.callees: list[Any] = self._linking_libraries[:]
         self._linking_libraries.clear()
@@ -49,8 +55,6 @@ class _InnerLibrary(JITCodeLibrary):
             if not own.is_declaration:
                 if own.linkage.name == "external":
                     shared.linkage = "linkonce_odr"
-                    if self.has_loop:
-                        shared.add_function_attribute("noinline")
                 own.linkage = "available_externally"  # so no machine code is made for it
 
     def _verify_declare_only_symbols(self) -> None:

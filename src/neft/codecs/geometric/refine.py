@@ -87,8 +87,10 @@ def try_whole_spans(fit: Fit, aperture: Aperture, count: int, error: float, pric
         path = fit.paths[index]
         set_span(aperture, path, 0, fit.rays.shape[1], fit.shared[SPLIT])
         apart = (path[DELAY] - newest[DELAY]) ** 2 * aperture.tones**2
+        sweep = abs(path[CURVATURE] - newest[CURVATURE]) * aperture.radius  # their directions may cross
         for axis in range(3):
-            apart += (path[DIRECTION + axis] - newest[DIRECTION + axis]) ** 2 * aperture.variances[axis]
+            turn = max(abs(path[DIRECTION + axis] - newest[DIRECTION + axis]) - sweep, 0.0)
+            apart += turn * turn * aperture.variances[axis]
         if apart < 1:
             close += 1
         else:
