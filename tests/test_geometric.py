@@ -129,6 +129,10 @@ def test_a_path_is_cut_to_the_antennas_that_see_it():
     assert nmse_db(channel, restored) < -70
 
 
+def test_near_paths_are_followed_from_the_end_of_a_very_long_array():
+    assert scores(waves(Layout(65536), 6, 2, (1, 1.15)), 256).mean_nmse_db < -50
+
+
 def test_beam_split_is_found_when_the_band_is_not_stated():
     channels = waves(Layout(256, 1, 16, carrier=1e11, subcarrier_spacing=5e8), 8, paths=2)
     assert scores(ArrayChannels(np.asarray(channels)), 256).mean_nmse_db < -70

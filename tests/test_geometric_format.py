@@ -186,7 +186,8 @@ def decode(payload, layout, bits, model=None):
             gains = np.exp(amplitude - 2j * np.pi * (phase + (np.arange(rx) - (rx - 1) / 2) * steering))
         origin, along = points[path["span"]].mean(axis=0), u**2 * variances
         scale = (2.81 * variances * (1 - u**2)) ** 2 + along * (1 + 4 * np.pi**2 * (along.cumsum() - along))
-        kappa = min(0.95 / (radius + math.hypot(*origin)), bend / math.sqrt(1e-12 + scale.sum()))
+        nearest = math.sqrt((u @ origin) ** 2 + (radius / 0.95) ** 2 - origin @ origin) - u @ origin
+        kappa = min(1 / nearest, 0.95 / radius, bend / math.sqrt(1e-12 + scale.sum()))
         x = points[path["span"]] - origin
         g = np.sqrt(1 - 2 * kappa * x @ u + kappa**2 * (x**2).sum(axis=1))
         delta = (kappa * (x**2).sum(axis=1) - 2 * x @ u) / (1 + g)

@@ -86,9 +86,12 @@ def variance(aperture: Aperture, start: int, stop: int, axis: int) -> float:
 
 
 @inner
-def sharpest(aperture: Aperture, origin: Point) -> float:
-    """The greatest curvature seen from `origin`: the source stays clear of every antenna."""
-    return 0.95 / (aperture.radius + math.sqrt(origin[0] ** 2 + origin[1] ** 2 + origin[2] ** 2))
+def sharpest(aperture: Aperture, path: np.ndarray, origin: Point) -> float:
+    """The greatest curvature of a path seen from `origin`: its source stays clear of the array."""
+    clear, along, square = aperture.radius / 0.95, 0.0, 0.0
+    for axis in range(3):
+        along, square = along + path[DIRECTION + axis] * origin[axis], square + origin[axis] * origin[axis]
+    return 1 / max(math.sqrt(along * along + clear * clear - square) - along, clear)
 
 
 @inner
@@ -101,18 +104,17 @@ def confine(aperture: Aperture, path: np.ndarray, origin: Point) -> None:
         square += path[column] ** 2
     for column in range(DIRECTION, DELAY):
         path[column] /= math.sqrt(max(square, 1.0))
-    path[CURVATURE] = min(max(path[CURVATURE], 0.0), sharpest(aperture, origin))
+    path[CURVATURE] = min(max(path[CURVATURE], 0.0), sharpest(aperture, path, origin))
     path[DELAY] -= np.rint(path[DELAY])
 
 
 @inner
 def move_origin(aperture: Aperture, path: np.ndarray, old: Point, new: Point, split: float) -> None:
-    """Describe the same wave from another point."""
+    """Describe the same confined wave from another point."""
     along = square = 0.0
     for axis in range(3):
         along += path[DIRECTION + axis] * (new[axis] - old[axis])
         square += (new[axis] - old[axis]) ** 2
-    path[CURVATURE] = min(path[CURVATURE], 0.99 / math.sqrt(square + 1e-9))
     offset, taper = wavefront(along, square, path[CURVATURE])
     for axis in range(3):
         path[DIRECTION + axis] = (path[DIRECTION + axis] - path[CURVATURE] * (new[axis] - old[axis])) * taper

@@ -256,7 +256,7 @@ def read_path(message: Message, aperture: Aperture, index: int, path: np.ndarray
     origin = centre(aperture, path[START], path[STOP])
     confine(aperture, path, origin)
     bend = value(message, index, CURVATURE)
-    path[CURVATURE] = min(bend / bend_scale(aperture, path), sharpest(aperture, origin))
+    path[CURVATURE] = min(bend / bend_scale(aperture, path), sharpest(aperture, path, origin))
     # Not wrapped: a whole cycle can flip the wave's sign, and half a cycle would round either way.
     path[DELAY] = value(message, index, DELAY)
 

@@ -241,7 +241,7 @@ def _line_up(
     for move in range(last, -1, -1):
         rate, low, high = rates[move], -2.0, 2.0
         if move == last:
-            low, high = -path[CURVATURE], sharpest(aperture, origin) - path[CURVATURE]
+            low, high = -path[CURVATURE], sharpest(aperture, path, origin) - path[CURVATURE]
         spread = math.sqrt(_covariance(rate, rate, count) + 1e-30)
         step = SCAN_STEP / (2 * math.pi * spread)
         growth = spread / math.sqrt(_covariance(rate, rate, known) + 1e-30)  # and so of the doubt
