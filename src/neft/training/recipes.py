@@ -7,7 +7,8 @@ from typing import Literal
 from neft.errors import NeftError, unknown_name
 
 WARM_UP_STEPS = 100
-HOLD = 0.15  # the share of a run that passes before the quadratic decay starts
+EARLY_SHARE = 0.15  # of a run: the most that warming up takes, and when batch norms settle
+HOLD_STEPS = 2000  # from here the rate also falls as 1/√step, so that its noise falls with the error
 PAPER_EPOCHS = 200
 PATIENCE_EPOCHS, PATIENCE_DB = 20, 0.1
 
@@ -32,7 +33,7 @@ class Recipe:
     optimiser: Literal["soap", "adam", "adamw"]
     learning_rate: float
     batch: int
-    schedule: Literal["quadratic", "cosine", "epochs"]  # "epochs" is equation 17, with early stopping
+    schedule: Literal["falling", "cosine", "epochs"]  # "epochs" is equation 17, with early stopping
     samples: int = 1_000_000
     clip: float | None = 1.0  # the gradient's largest norm
     random_phase: bool = True
@@ -65,8 +66,8 @@ class Recipe:
             epoch = self.validation_interval(train_count)
             return self.learning_rate * _cosine(step // epoch / math.ceil(self.steps / epoch))
         done = step / self.steps
-        decay = _cosine(done) if self.schedule == "cosine" else min(1, (1 - done) / (1 - HOLD)) ** 2
-        return self.learning_rate * decay * min(1, (step + 1) / min(WARM_UP_STEPS, 1 + HOLD * self.steps))
+        decay = _cosine(done) if self.schedule == "cosine" else (1 - done) * min(1, HOLD_STEPS / (step + 1)) ** 0.5
+        return self.learning_rate * decay * min(1, (step + 1) / min(WARM_UP_STEPS, 1 + EARLY_SHARE * self.steps))
 
     def stops_early(self, validations_db: list[float]) -> bool:
         """Whether the last 20 epochs have failed to gain 0.1 dB on all before them."""
@@ -79,7 +80,7 @@ def _cosine(done: float) -> float:
 
 
 RECIPES = {
-    "fast": Recipe("fast", "soap", 6e-3, 64, "quadratic", settle_norms=HOLD),
+    "fast": Recipe("fast", "soap", 8e-3, 64, "falling", settle_norms=EARLY_SHARE),
     "adam": Recipe("adam", "adam", 2e-3, 200, "cosine"),
     "paper": Recipe(
         "paper", "adamw", 1e-4, 200, "epochs",

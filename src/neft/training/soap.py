@@ -9,13 +9,15 @@ from torch import Tensor
 
 LONGEST_AXIS = 512  # longer ones keep their own basis, as turning them would cost more than the step
 REFRESH_STEPS = 20
+NEWEST_SHARE = 0.15  # of the newest gradient beside the long momentum, which alone would overshoot
+DAMPING = 0.1  # keeps directions that get next to no gradient from taking the whole step
 
 
 class Soap(torch.optim.Optimizer):
     """A group may set `axes`, the shape in which its weights are seen. By default they are matrices."""
 
     def __init__(
-        self, weights: Iterable[Any], lr: float, momentum: float = 0.9, memory: float = 0.99
+        self, weights: Iterable[Any], lr: float, momentum: float = 0.97, memory: float = 0.99
     ) -> None:
         super().__init__(weights, {"lr": lr, "momentum": momentum, "memory": memory, "axes": None})
 
@@ -32,7 +34,7 @@ class Soap(torch.optim.Optimizer):
 def _update(
     state: dict[str, Tensor], gradient: Tensor, momentum: float, memory: float
 ) -> tuple[Tensor, float]:
-    """Adam's direction, and its correction for averages that started at zero."""
+    """The direction, and its correction for the squares' average having started at zero."""
     axes = [axis for axis, size in enumerate(gradient.shape) if 1 < size <= LONGEST_AXIS]
     if not state:
         state |= {"step": torch.tensor(0.0), "mean": 0 * gradient, "square": 0 * gradient}
@@ -43,13 +45,18 @@ def _update(
     turned = _turn(gradient, state, axes)
     state["mean"].lerp_(turned, 1 - momentum)
     state["square"].mul_(memory).addcmul_(turned, turned, value=1 - memory)
-    update = _turn(state["mean"] / state["square"].sqrt().add_(1e-15), state, axes, back=True)
+    mean = (state["mean"] / (1 - momentum**step)).lerp_(turned, NEWEST_SHARE)
+    spread = state["square"].sqrt().add_(1e-15)
+    # Adam moves every direction alike, and the stiff ones then make most of the noise in the loss.
+    pace = (spread / spread.mean()).add_(DAMPING).rsqrt_()
+    pace /= torch.linalg.vector_norm(pace) / math.sqrt(pace.numel())
+    update = _turn(mean.div_(spread).mul_(pace), state, axes, back=True)
     for axis in axes:
         rows = gradient.movedim(axis, 0).flatten(1)
         state[f"scatter{axis}"].addmm_(rows, rows.mT, beta=memory, alpha=1 - memory)
     if step < 10 or step % REFRESH_STEPS == 0:
         _refresh_bases(state, axes)
-    return update, math.sqrt(1 - memory**step) / (1 - momentum**step)
+    return update, math.sqrt(1 - memory**step)
 
 
 def _turn(values: Tensor, state: dict[str, Tensor], axes: list[int], back: bool = False) -> Tensor:
