@@ -16,7 +16,7 @@ from neft.codecs.geometric.search import DOMINANT, find_path
 from neft.codecs.geometric.tiles import Tiles
 
 FLOOR = 1e-11  # the share of a channel's energy that float32 waves cannot explain
-CHEAPEST_PATH = 12  # bits
+CHEAPEST_PATH = 12  # bits; the `price` of one is the error that it removes
 PATIENCE = 2  # rounds without gain
 
 

@@ -30,7 +30,7 @@ from neft.codecs.geometric.compiling import allocating, inner, summing
 from neft.codecs.geometric.tiles import Tiles
 from neft.codecs.geometric.waves import TAPER, bending, shine, trace
 
-CANDIDATES = 4
+CANDIDATES = 4  # tiles to follow a beam from; twice as many where tiles differ, as some then see poorly
 SCAN_STEP = 0.5  # radians, root mean square over the window
 MOST_STEPS = 12  # each way
 THIN = 0.1  # wavelengths, root mean square: a window so thin says little of a direction
@@ -51,7 +51,7 @@ def find_path(
         if not hasty or tile == count // 2:
             strengths[tile] = _strongest_beam(residual, aperture.tones, tiles, tile, seeds[tile])
     best, trial = -1.0, path.copy()
-    for _ in range(CANDIDATES):
+    for _ in range(CANDIDATES * min(len(tiles.steering), 2)):
         tile = count // 2
         for other in range(count):
             if strengths[other] > strengths[tile]:
