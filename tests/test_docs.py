@@ -17,7 +17,7 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, cli, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     names = {"__name__": "example"}

@@ -25,7 +25,7 @@ def test_a_selection_brings_its_teachers_and_scales_every_budget():
 
 def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path):
     cli("reproduce --only neft-16 -o out")
-    with (tmp_path / "out/table-ii-models-trained-alone.csv").open(encoding="utf-8-sig") as file:
+    with (tmp_path / "out/table-ii-neft-and-the-baselines.csv").open(encoding="utf-8-sig") as file:
         [row] = csv.DictReader(file)
     recorded = json.loads(RECORDED.read_bytes())["neft-16"]["nmse_db"]
     assert float(row["NMSE, dB"]) == pytest.approx(recorded, abs=0.02)

@@ -158,11 +158,10 @@ def test_distillation_pulls_each_level_towards_the_teacher(hybrid, small, tmp_pa
     assert plain.weights_hash == neft.load(tmp_path / "none").weights_hash
 
 
-@pytest.mark.parametrize(("architecture", "ratio"), [("hybrid", 8), ("edge", 4)])
-def test_a_relative_is_a_better_start_than_none(architecture, ratio, hybrid, small, tmp_path):
-    options = QUICK | {"ratio": ratio, "samples": 640}
+def test_a_wider_relative_is_a_better_start_than_none(hybrid, small, tmp_path):
+    options = QUICK | {"samples": 640}
     cold, warm = (
-        neft.evaluate(neft.train(architecture, tmp_path / name, small, **options, init=init), small).nmse_db
+        neft.evaluate(neft.train("edge", tmp_path / name, small, **options, init=init), small).nmse_db
         for name, init in (("cold", None), ("warm", hybrid))
     )
     assert warm < cold - 1
@@ -178,7 +177,7 @@ def test_a_relative_is_a_better_start_than_none(architecture, ratio, hybrid, sma
         ("edge", {"teacher": True, "split": "contiguous"}, "trained on this run's test rows"),
         ("edge", {"teacher": "dft"}, "not a trained network"),
         ("csinet", {"init": True}, "this run trains csinet"),
-        ("edge", {"init": True, "ratio": 2}, "or the ratio rise"),
+        ("edge", {"init": True, "ratio": 8}, "to 8 numbers"),
         ("edge", {"codeword_weight": 1}, "name a --teacher"),
         ("edge", {"ratio": 60}, "leaves 1 numbers"),
         ("edge", {"samples": 0}, "--samples must be above 0"),

@@ -66,8 +66,14 @@ class Recipe:
             epoch = self.validation_interval(train_count)
             return self.learning_rate * _cosine(step // epoch / math.ceil(self.steps / epoch))
         done = step / self.steps
-        decay = _cosine(done) if self.schedule == "cosine" else (1 - done) * min(1, HOLD_STEPS / (step + 1)) ** 0.5
-        return self.learning_rate * decay * min(1, (step + 1) / min(WARM_UP_STEPS, 1 + EARLY_SHARE * self.steps))
+        decay = (
+            _cosine(done)
+            if self.schedule == "cosine"
+            else (1 - done) * min(1, HOLD_STEPS / (step + 1)) ** 0.5
+        )
+        return (
+            self.learning_rate * decay * min(1, (step + 1) / min(WARM_UP_STEPS, 1 + EARLY_SHARE * self.steps))
+        )
 
     def stops_early(self, validations_db: list[float]) -> bool:
         """Whether the last 20 epochs have failed to gain 0.1 dB on all before them."""

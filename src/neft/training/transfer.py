@@ -1,4 +1,4 @@
-"""Starting a network from a trained one: the same, or a relative of another width or ratio."""
+"""Starting a network from a trained one: the same, or a relative of another width."""
 
 from dataclasses import replace
 
@@ -23,32 +23,14 @@ def start_from(student: Autoencoder, init: NamedModel) -> None:
         student.load_state_dict(parent.state_dict())
         student.set_bits(ours.bits, ours.architecture)  # the quantiser follows the statistics just loaded
         return
-    related = {ours.architecture, theirs.architecture} <= WIDTHS.keys() and theirs.numbers >= ours.numbers
-    if not related or replace(theirs, architecture=ours.architecture, numbers=ours.numbers) != ours:
+    related = {ours.architecture, theirs.architecture} <= WIDTHS.keys()
+    if not related or replace(theirs, architecture=ours.architecture) != ours:
         raise NeftError(
             f"--init {init.name} is {theirs.summary}, and this run trains {ours.summary}; make them the "
-            "same. Only within the NEFT family may the member differ, or the ratio rise."
+            "same. Only within the NEFT family may the member differ."
         )
-    if theirs.numbers > ours.numbers:
-        _shorten_codeword(parent, ours.codeword)
     for half in ("encoder", "decoder"):
         _inherit(student.get_submodule(half), parent.get_submodule(half))
-
-
-def _shorten_codeword(network: Autoencoder, length: int) -> None:
-    """Keep the codeword's first principal axes."""
-    last, first = (_dense_layer(half) for half in (network.encoder, network.decoder))
-    centre, axes = network.statistics.centre, network.statistics.axes[:, :length]
-    power = network.statistics.spread[:length].square().mean() + (centre @ axes).square().mean()
-    first.bias.add_(first.weight @ (centre - axes @ (centre @ axes)))
-    first.weight.data = first.weight @ axes * power.sqrt()  # the shorter codeword has unit power again
-    last.weight.data, last.bias.data = axes.mT @ last.weight, last.bias @ axes
-    last.axes, first.axes = (length, *last.axes[1:]), (*first.axes[:-1], length)
-
-
-def _dense_layer(half: nn.Module) -> GridLinear:
-    [layer] = [layer for layer in half.modules() if isinstance(layer, GridLinear)]
-    return layer
 
 
 def _inherit(half: nn.Module, parent: nn.Module) -> None:
@@ -60,7 +42,7 @@ def _inherit(half: nn.Module, parent: nn.Module) -> None:
 
 
 def _unflattened(half: nn.Module) -> dict[str, Tensor]:
-    dense = _dense_layer(half)
+    [dense] = [layer for layer in half.modules() if isinstance(layer, GridLinear)]
     tensors = half.state_dict(keep_vars=True)
     return {name: each.view(dense.axes) if each is dense.weight else each for name, each in tensors.items()}
 

@@ -20,11 +20,6 @@ from neft.channels import wave
 
 _SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(wave.__file__)]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract", "nsz", "arcp"},
-    "no_cfunc_wrapper": True,
-}
 
 
 class _InnerLibrary(JITCodeLibrary):
@@ -95,7 +90,7 @@ class _EntryCompiler(Compiler):
 
 
 def _inner(function: Callable[..., Any], **options: Any) -> Any:
-    options = _OPTIONS | {"no_cpython_wrapper": True} | options
+    options = wave.KERNEL_OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True} | options
     kernel: Any = njit(pipeline_class=_InnerCompiler, **options)(function)
     # Otherwise Numba compiles it again for each constant that it is called with.
     resolve = kernel.get_call_template
@@ -110,7 +105,7 @@ def inner(function: Callable[..., Any]) -> Any:
 
 def summing(function: Callable[..., Any]) -> Any:
     """Like `inner`, and free to reorder its sums so that they vectorise."""
-    return _inner(function, _nrt=False, fastmath=_OPTIONS["fastmath"] | {"reassoc"})
+    return _inner(function, _nrt=False, fastmath=wave.KERNEL_OPTIONS["fastmath"] | {"reassoc"})
 
 
 def allocating(function: Callable[..., Any]) -> Any:
@@ -119,10 +114,7 @@ def allocating(function: Callable[..., Any]) -> Any:
 
 
 def entry(function: Callable[..., Any]) -> Any:
-    """A kernel that Python calls, cached on disk if there is anywhere to write."""
+    """A kernel that Python calls."""
     # Numba's cache watches only the file that holds a kernel, and not those of the kernels that it calls.
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return njit(cache=True, nogil=True, pipeline_class=_EntryCompiler, **_OPTIONS)(function)
-    except RuntimeError:
-        return njit(nogil=True, pipeline_class=_EntryCompiler, **_OPTIONS)(function)
+    return wave.kernel(function, pipeline_class=_EntryCompiler, no_cfunc_wrapper=True)

@@ -39,8 +39,8 @@ def tables(runs: Sequence[Run], results: dict[str, Result]) -> list[Table]:
         return Table(title, SCORE_COLUMNS, [_score_row(name, results.get(name)) for name in chosen], note)
 
     every = [
-        scores("Table II: models trained alone", (name for name in published if name not in students)),
-        scores("Table III: distilled models", students),
+        scores("Table II: NEFT and the baselines", (name for name in published if name not in students)),
+        scores("Table III: students", students),
         scores(
             "Table III: ablations",
             ablations,
