@@ -6,8 +6,7 @@ from typing import Literal
 
 from neft.errors import NeftError, unknown_name
 
-WARM_UP_STEPS = 100
-EARLY_SHARE = 0.15  # of a run: the most that warming up takes, and when batch norms settle
+WARM_UP_STEPS, WARM_UP_SHARE = 100, 0.15  # whichever is less
 HOLD_STEPS = 2000  # from here the rate also falls as 1/√step, so that its noise falls with the error
 PAPER_EPOCHS = 200
 PATIENCE_EPOCHS, PATIENCE_DB = 20, 0.1
@@ -38,8 +37,7 @@ class Recipe:
     clip: float | None = 1.0  # the gradient's largest norm
     random_phase: bool = True
     power_weight: float = 0.25  # each channel's loss counts as its power to this exponent
-    # The share of a run after which batch norms keep their statistics, whose noise would limit precision.
-    settle_norms: float = 1
+    settle_norms: bool = False  # fix batch norms' statistics after the warm-up: their noise limits precision
     validation_channels: int = 1000
     distillation: Distillation = field(default_factory=Distillation)
 
@@ -51,6 +49,10 @@ class Recipe:
     @property
     def steps(self) -> int:
         return math.ceil(self.samples / self.batch)
+
+    @property
+    def warm_up_steps(self) -> float:
+        return min(WARM_UP_STEPS, 1 + WARM_UP_SHARE * self.steps)
 
     def validation_interval(self, train_count: int) -> int:
         """In steps."""
@@ -72,7 +74,7 @@ class Recipe:
             else (1 - done) * min(1, HOLD_STEPS / (step + 1)) ** 0.5
         )
         return (
-            self.learning_rate * decay * min(1, (step + 1) / min(WARM_UP_STEPS, 1 + EARLY_SHARE * self.steps))
+            self.learning_rate * decay * min(1, (step + 1) / self.warm_up_steps)
         )
 
     def stops_early(self, validations_db: list[float]) -> bool:
@@ -86,7 +88,7 @@ def _cosine(done: float) -> float:
 
 
 RECIPES = {
-    "fast": Recipe("fast", "soap", 8e-3, 64, "falling", settle_norms=EARLY_SHARE),
+    "fast": Recipe("fast", "soap", 8e-3, 64, "falling", settle_norms=True),
     "adam": Recipe("adam", "adam", 2e-3, 200, "cosine"),
     "paper": Recipe(
         "paper", "adamw", 1e-4, 200, "epochs",
