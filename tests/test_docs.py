@@ -25,7 +25,7 @@ def test_examples_run(page, cli, tmp_path):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
-        for line in code.replace("\\\n", " ").splitlines():
+        for line in re.findall(r".*<<'END'\n[\s\S]*?\nEND|.+", code.replace("\\\n", " ")):
             words = shlex.split(line, comments=True)
             if words[:1] == ["neft"] and not {">", "|", "&&"} & set(words):
                 cli(shlex.join(words[1:]))  # in this process, which saves importing torch for each line

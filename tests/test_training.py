@@ -64,22 +64,23 @@ def test_paper_recipe_is_section_six():
 
 
 def test_soap_outruns_adam():
-    """A least-squares problem that is badly conditioned along turned axes."""
+    """A least-squares problem that is badly conditioned along turned axes, each at its best rate."""
     torch.manual_seed(0)
     inputs = torch.randn(64, 12) * torch.logspace(0, -2, 12) @ torch.linalg.qr(torch.randn(12, 12))[0]
     targets = inputs @ torch.randn(12, 12)
 
-    def final_loss(optimiser):
+    def final_loss(optimiser, rate):
         weight = torch.zeros(12, 12, requires_grad=True)
-        stepper = optimiser([weight], 0.1)
+        stepper = optimiser([weight], rate)
         for step in range(300):
-            stepper.param_groups[0]["lr"] = 0.1 * (1 - step / 300)
+            stepper.param_groups[0]["lr"] = rate * (1 - step / 300)
             stepper.zero_grad()
             (loss := (inputs @ weight - targets).square().mean()).backward()
             stepper.step()
         return loss.item()
 
-    assert final_loss(Soap) < final_loss(torch.optim.Adam) / 3
+    soap, adam = (min(final_loss(kind, rate) for rate in (0.1, 0.3, 1, 3)) for kind in (Soap, torch.optim.Adam))
+    assert soap < adam / 3
 
 
 @pytest.mark.parametrize("pooled", [False, True])
