@@ -16,7 +16,7 @@ from neft.codecs.learned import LearnedCodec
 from neft.codecs.onnx import DECODER_NAME, ENCODER_NAME, MANIFEST_NAME, OnnxCodec, manifest_bytes, sha256
 from neft.errors import NeftError, import_extra
 from neft.evaluation import score
-from neft.exporting.graphs import store_weights_in_int8, trace
+from neft.exporting.graphs import trace
 
 REFERENCE_NAME = "reference.npz"
 REFERENCE_CHANNELS, CHECK_CHANNELS = 4, 1000
@@ -33,10 +33,12 @@ def export_codec(
     for name in (ENCODER_NAME, DECODER_NAME, REFERENCE_NAME, MANIFEST_NAME):
         atomic.refuse_existing(folder / name, force)
     import_extra("onnxruntime")
-    channels = (data or _default_channels(codec)).sample(
-        max(4, min(CHECK_CHANNELS, BLOCK_ENTRIES // codec.layout.entries))
-    )
-    codec.check_layout(channels)
+    count = 3 * max(4, min(CHECK_CHANNELS, BLOCK_ENTRIES // codec.layout.entries))
+    sample = (data or _default_channels(codec, count)).sample(count)
+    codec.check_layout(sample)
+    # Weights are rounded to suit two channels in three, so the cost is taken on the third.
+    rows = np.arange(len(sample))
+    channels, guides = sample.take(rows[::3]), rows[rows % 3 > 0] if len(rows) > 1 else rows
     module = codec.module.cpu()
     pairs = torch.ones(2, *codec.layout.shape, 2)
     encoder = trace(module, module.send, pairs, ("channels", "payloads"))
@@ -57,7 +59,9 @@ def export_codec(
     exported, expected = _as_codec(files, fields), score(codec, channels).nmse_db
     _check(codec, exported, channels, expected)
     if int8:
-        store_weights_in_int8(encoder)
+        from neft.exporting.int8 import store_weights_in_int8
+
+        store_weights_in_int8(encoder, sample.read(guides).astype(np.complex64)[..., None].view(np.float32))
         files[ENCODER_NAME] = encoder.SerializeToString()
         fields["quantisation"] = f"{codec.quantisation}, int8 encoder"
         exported = _as_codec(files, fields)
@@ -69,12 +73,11 @@ def export_codec(
     return OnnxCodec(folder)
 
 
-def _default_channels(codec: Codec) -> Channels:
+def _default_channels(codec: Codec, count: int) -> Channels:
     record = codec.training_data or {}
     if record.get("name") in PRESETS and not isinstance(record.get("changes", {}).get("array"), str):
         return load_scenario(record["name"], **record.get("changes", {})).splits().validation
     # The training channels are not at hand, but the decoder gives back ones like those that it learnt.
-    count = max(4, min(CHECK_CHANNELS, BLOCK_ENTRIES // codec.layout.entries))
     noise = np.random.default_rng(0).standard_normal((count, *codec.layout.shape, 2)).view(complex)[..., 0]
     return ArrayChannels(codec.decode(codec.encode(noise)), "its decoder's making", codec.layout)
 

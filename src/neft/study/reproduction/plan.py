@@ -42,9 +42,36 @@ class Run:
         return [*arguments, "-o", self.name]
 
 
+def _student(member: str, ratio: int, samples: int, rate: float) -> Run:
+    teacher = f"{TEACHERS[member]}-{ratio}"
+    return Run(f"{member}-{ratio}", f"--ratio {ratio} --learning-rate {rate}", samples, teacher, init=teacher)
+
+
 MODELS = [
     Run("neft-16", "--ratio 16", 1_000_000),
+    Run("neft-32", "--ratio 32", 1_500_000),
+    Run("neft-64", "--ratio 64", 450_000),
+    Run("hybrid-16", "--ratio 16", 1_100_000),
+    Run("hybrid-32", "--ratio 32", 650_000),
+    Run("hybrid-64", "--ratio 64", 400_000),
+    _student("compact", 16, 750_000, 0.004),
+    _student("compact", 32, 400_000, 0.004),
+    _student("compact", 64, 200_000, 0.004),
+    _student("edge", 16, 700_000, 0.005),
+    _student("edge", 32, 550_000, 0.005),
+    _student("edge", 64, 300_000, 0.005),
+    Run("neft-aligned-64", "--ratio 64 --aligned --learning-rate 0.003", 150_000),
+    Run("edge-aligned-64", "--ratio 64 --aligned --learning-rate 0.003", 150_000),
+    Run("edge-64bit", "--aligned --bits 64 --learning-rate 0.004", 100_000),
 ]
+
+
+def _baselines() -> Iterable[Run]:
+    """Each gets as many samples as the `neft` of its ratio."""
+    samples = {run.name: run.samples for run in MODELS}
+    for architecture, ratios in (("csinet", RATIOS), ("extendnlnet", RATIOS), ("crnet", (16,))):
+        for ratio in ratios:
+            yield Run(f"{architecture}-{ratio}", f"--ratio {ratio}", samples[f"neft-{ratio}"])
 
 
 def _ablations() -> Iterable[Run]:
@@ -62,7 +89,7 @@ def _ablations() -> Iterable[Run]:
                         )
 
 
-RUNS = {run.name: run for run in (*MODELS, *_ablations())}
+RUNS = {run.name: run for run in (*MODELS, *_baselines(), *_ablations())}
 
 
 def select(patterns: Sequence[str], budget: float = 1) -> list[Run]:
