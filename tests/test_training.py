@@ -79,7 +79,9 @@ def test_soap_outruns_adam():
             stepper.step()
         return loss.item()
 
-    soap, adam = (min(final_loss(kind, rate) for rate in (0.1, 0.3, 1, 3)) for kind in (Soap, torch.optim.Adam))
+    soap, adam = (
+        min(final_loss(kind, rate) for rate in (0.1, 0.3, 1, 3)) for kind in (Soap, torch.optim.Adam)
+    )
     assert soap < adam / 3
 
 
@@ -157,6 +159,12 @@ def test_distillation_pulls_each_level_towards_the_teacher(hybrid, small, tmp_pa
         assert last_terms(term, **none | {f"{term}_weight": 100})[term] < alone[term]
     plain = neft.train("edge", tmp_path / "plain", small, **QUICK)
     assert plain.weights_hash == neft.load(tmp_path / "none").weights_hash
+
+
+def test_fine_tuning_keeps_what_the_model_knew(hybrid, small, tmp_path):
+    neft.train("hybrid", tmp_path, small, **QUICK | {"samples": 320}, init=hybrid, learning_rate=1e-9)
+    scores = [row["validation_nmse_db"] for row in read_history(tmp_path / "history.csv")]
+    assert scores == pytest.approx([hybrid.model.training["validation_nmse_db"]] * len(scores), abs=0.01)
 
 
 def test_a_wider_relative_is_a_better_start_than_none(hybrid, small, tmp_path):

@@ -42,6 +42,14 @@ class Job:
                 )
 
     @property
+    def unsettled_steps(self) -> float:
+        """For how long batch norms follow each batch. A model that is fine-tuned relies on what it has."""
+        if not self.recipe.settle_norms:
+            return self.recipe.steps
+        fine_tuned = self.init and self.init.model.settings["architecture"] == self.blueprint.architecture
+        return 0 if fine_tuned else self.recipe.warm_up_steps
+
+    @property
     def options(self) -> dict[str, Any]:
         """All that a resumed run must share with its checkpoint, as JSON gives it back."""
         options = self.blueprint.settings | asdict(self.recipe)

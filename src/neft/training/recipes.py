@@ -73,9 +73,7 @@ class Recipe:
             if self.schedule == "cosine"
             else (1 - done) * min(1, HOLD_STEPS / (step + 1)) ** 0.5
         )
-        return (
-            self.learning_rate * decay * min(1, (step + 1) / self.warm_up_steps)
-        )
+        return self.learning_rate * decay * min(1, (step + 1) / self.warm_up_steps)
 
     def stops_early(self, validations_db: list[float]) -> bool:
         """Whether the last 20 epochs have failed to gain 0.1 dB on all before them."""

@@ -116,7 +116,7 @@ class Trainer:
         if not self.student.training:
             self.student.train()
         for norm in self.batch_norms:
-            norm.train(not self.recipe.settle_norms or step < self.recipe.warm_up_steps)
+            norm.train(step < self.job.unsettled_steps)
         with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
             loss, terms = self.objective(planes.contiguous(), scale, side.contiguous(), weight)
         self.term_sums += self.team.mean(terms)
