@@ -1,12 +1,13 @@
 """Our trainer beside the paper's recipe in eager float32, for NEFT at ratio 16 on one core.
 
-python benchmarks/training.py [SAMPLES]   SAMPLES is the fast run that must pass the paper's NMSE.
+python benchmarks/training.py [SAMPLES [SEED]]   of the whole fast run that follows the rates.
 """
 
 import resource
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import torch
 
@@ -14,6 +15,7 @@ import neft
 from neft.study.bench import one_core
 from neft.study.reproduction.published import PUBLISHED
 from neft.study.tables import Table
+from neft.training.folder import HISTORY_NAME, read_history
 from neft.training.hardware import has_bf16
 
 PAPER_SAMPLES = 20_000_000
@@ -38,7 +40,7 @@ def samples_per_second(**options):
     return (last - first) / (end - start)
 
 
-def main(samples):
+def main(samples=1_000_000, seed=1):
     rates = {
         "paper recipe, eager float32": samples_per_second(recipe="paper", compile=False, bf16=False),
         "paper recipe, tuned path": samples_per_second(recipe="paper"),
@@ -48,19 +50,28 @@ def main(samples):
     rows = [[name, round(rate), rate / eager] for name, rate in rates.items()]
     print(Table("", ["Run", "Samples a second", "Ratio"], rows).to_markdown())
 
-    start = time.process_time()
+    start, seconds_at = time.process_time(), {}
+
+    def progress(done, total, remark):
+        seconds_at[done] = time.process_time() - start
+
     with tempfile.TemporaryDirectory() as folder:
-        codec = neft.train("neft", folder, ratio=16, samples=samples, device="cpu")
-    seconds, paper_seconds = time.process_time() - start, PAPER_SAMPLES / eager
+        codec = neft.train(
+            "neft", folder, ratio=16, samples=samples, seed=seed, device="cpu", progress=progress
+        )
+        history = read_history(Path(folder, HISTORY_NAME))
     print(f"bf16 in hardware: {has_bf16(torch.device('cpu'))}")
-    print(
-        f"{samples:,} samples reach {neft.evaluate(codec).nmse_db:.2f} dB (the paper: "
-        f"{PUBLISHED['neft-16'].nmse_db}) in {seconds:.0f} s, 1/{paper_seconds / seconds:.0f} of the "
-        f"{paper_seconds:,.0f} s that the paper's samples take in eager float32."
-    )
+    print(f"Test NMSE: {neft.evaluate(codec).nmse_db:.2f} dB after {max(seconds_at.values()):.0f} s")
+    target, paper_seconds = PUBLISHED["neft-16"].nmse_db, PAPER_SAMPLES / eager
+    if passed := [row["samples"] for row in history if row["validation_nmse_db"] <= target]:
+        seconds = seconds_at[passed[0]]
+        print(
+            f"Validation passed {target} dB at {passed[0]:,.0f} samples and {seconds:.0f} s: "
+            f"1/{paper_seconds / seconds:.0f} of the {paper_seconds:,.0f} s for the paper's samples."
+        )
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 
 if __name__ == "__main__":
     with one_core():
-        main(int(sys.argv[1]) if sys.argv[1:] else 400_000)
+        main(*map(int, sys.argv[1:]))

@@ -23,7 +23,8 @@ def test_a_model_scores_what_its_planned_run_recorded(name):
     assert training["command"].split() == ["neft", *run.arguments]
     assert training["train_channels"] == 100_000
     for role, source in (("teacher", run.teacher), ("init", run.init)):
-        assert training.get(role, {}).get("weights_hash") == (source and neft.load(source).weights_hash)
+        if source in PRETRAINED:
+            assert training[role]["weights_hash"] == neft.load(source).weights_hash
     recorded = json.loads(RECORDED.read_bytes())[name]
     assert min(row["validation_nmse_db"] for row in recorded["history"]) == training["validation_nmse_db"]
     assert recorded["nmse_db"] < (FLOORS_DB.get(name) or PUBLISHED[name].nmse_db)

@@ -32,10 +32,10 @@ def demo(report: Report = None, force: Force = False) -> None:
     _check_report(report, force)
     with progress_bar("Scoring") as progress:
         shown = study.run(progress)
-    show(shown.tables)
     if report:
         _write_report(report, "neft demo", shown.tables, shown.plots(), force)
-    else:
+    show(shown.tables)
+    if not report:
         tell("For figures, run `neft demo --report demo.html`. `neft --help` lists the other commands.")
 
 
@@ -82,17 +82,18 @@ def evaluate(
             codecs, data or None, bits or (), bit_error_rate=bit_error_rate, progress=progress, **options
         )
     tables = comparison_tables(comparison)
-    if json:
-        tell(comparison.note)
-        show_json(comparison.to_json())
-    else:
-        show(tables)
+    # Files come first, as printing ends the process if a reader such as `head` has closed the pipe.
     if save_scores:
         comparison.save_per_channel(save_scores, force)
     if report:
         from neft.study.figures import comparison_plots
 
         _write_report(report, "Codecs compared", tables, comparison_plots(comparison), force, assets)
+    if json:
+        tell(comparison.note)
+        show_json(comparison.to_json())
+    else:
+        show(tables)
 
 
 @with_data_options(FILE | SCENARIO | GEOMETRY)
@@ -144,9 +145,9 @@ def reproduce(
     with progress_bar("Scoring") as progress:
         scored = results.gather(runs, folder, progress)
     tables = paper.tables(runs, scored)
-    show(tables)
     _write_report(report, "The NEFT paper, reproduced", tables, paper.plots(scored, folder), force, output)
     results.save(scored, output / results.RESULTS_NAME, force)
+    show(tables)
 
 
 def _check_report(path: Path | None, force: bool) -> None:

@@ -47,18 +47,25 @@ def _student(member: str, ratio: int, samples: int, rate: float) -> Run:
     return Run(f"{member}-{ratio}", f"--ratio {ratio} --learning-rate {rate}", samples, teacher, init=teacher)
 
 
+def _continued(first: Run, samples: int) -> list[Run]:
+    """A model in two stages. Only the second ships."""
+    start, ratio = f"{first.name}-start", first.name.rpartition("-")[2]
+    second = replace(first, options=f"--ratio {ratio} --learning-rate 0.003", samples=samples, init=start)
+    return [replace(first, name=start), second]
+
+
 MODELS = [
     Run("neft-16", "--ratio 16", 1_000_000),
     Run("neft-32", "--ratio 32", 1_500_000),
-    Run("neft-64", "--ratio 64", 450_000),
+    *_continued(Run("neft-64", "--ratio 64", 450_000), 750_000),
     Run("hybrid-16", "--ratio 16", 1_100_000),
-    Run("hybrid-32", "--ratio 32", 650_000),
-    Run("hybrid-64", "--ratio 64", 400_000),
+    *_continued(Run("hybrid-32", "--ratio 32", 650_000), 500_000),
+    *_continued(Run("hybrid-64", "--ratio 64", 600_000), 600_000),
     _student("compact", 16, 750_000, 0.004),
     _student("compact", 32, 400_000, 0.004),
-    _student("compact", 64, 200_000, 0.004),
-    _student("edge", 16, 700_000, 0.005),
-    _student("edge", 32, 550_000, 0.005),
+    _student("compact", 64, 250_000, 0.004),
+    *_continued(_student("edge", 16, 400_000, 0.004), 400_000),
+    _student("edge", 32, 400_000, 0.005),
     _student("edge", 64, 300_000, 0.005),
     Run("neft-aligned-64", "--ratio 64 --aligned --learning-rate 0.003", 150_000),
     Run("edge-aligned-64", "--ratio 64 --aligned --learning-rate 0.003", 150_000),
@@ -68,10 +75,10 @@ MODELS = [
 
 def _baselines() -> Iterable[Run]:
     """Each gets as many samples as the `neft` of its ratio."""
-    samples = {run.name: run.samples for run in MODELS}
     for architecture, ratios in (("csinet", RATIOS), ("extendnlnet", RATIOS), ("crnet", (16,))):
         for ratio in ratios:
-            yield Run(f"{architecture}-{ratio}", f"--ratio {ratio}", samples[f"neft-{ratio}"])
+            samples = sum(run.samples for run in MODELS if run.name.startswith(f"neft-{ratio}"))
+            yield Run(f"{architecture}-{ratio}", f"--ratio {ratio}", samples)
 
 
 def _ablations() -> Iterable[Run]:
