@@ -58,6 +58,7 @@ def time_calls(count, antennas):
         times[name] = 1e3 * (time.process_time() - start)
         return result
 
+    np.asarray(neft.simulate("paper", 1))  # loads its compiled kernel
     channels = timed("simulate", lambda: np.asarray(neft.simulate("paper", count, antennas=antennas)))
     timed("write", neft.write, "copy.npy", channels)
     timed("read", lambda: np.asarray(neft.read("copy.npy")))
