@@ -6,6 +6,7 @@ import torch
 from einops import rearrange
 from einops.layers.torch import Rearrange
 from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 
 Grid = tuple[int, int]
 
@@ -36,16 +37,27 @@ class Attention(nn.Module):
         _, rows, columns, width = tokens.shape
         split = self.qkv(tokens.reshape(-1, rows * columns, width)).unflatten(2, (3, self.heads, -1))
         query, key, value = split.permute(2, 0, 3, 1, 4).unbind()
-        logits = query @ key.mT * (width // self.heads) ** -0.5
+        bias = None
         if self.position_bias is not None:
             # Stacking makes the compiler look the biases up once, and not again for every channel.
-            logits = logits + torch.stack([table[self.offsets] for table in self.position_bias])
+            bias = torch.stack([table[self.offsets] for table in self.position_bias])
+        plain = not self.keep_map and self.mask is None and not torch.compiler.is_compiling()
+        if plain and torch.is_inference_mode_enabled():  # as a codec runs it: no gradients are needed
+            mixed = scaled_dot_product_attention(query, key, value, None if bias is None else bias[None])
+        else:
+            mixed = self._weights(query, key, bias) @ value
+        return self.project(mixed.transpose(1, 2).reshape(-1, rows, columns, width))
+
+    def _weights(self, query: Tensor, key: Tensor, bias: Tensor | None) -> Tensor:
+        logits = query @ key.mT * query.shape[-1] ** -0.5
+        if bias is not None:
+            logits = logits + bias
         if self.mask is not None:
             logits = (logits.unflatten(0, (-1, len(self.mask))) + self.mask).flatten(0, 1)
         weights = logits.softmax(-1)
         if self.keep_map:
             self.map = weights
-        return self.project((weights @ value).transpose(1, 2).reshape(-1, rows, columns, width))
+        return weights
 
     def take_map(self) -> Tensor:
         """The weights [batch, heads, queries, keys] that the last call kept."""
