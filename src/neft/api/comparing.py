@@ -14,6 +14,8 @@ from neft.codecs.base import Codec
 from neft.errors import BudgetError, NeftError
 from neft.evaluation import Comparison, Scores, Unmet, score
 
+_UNTRAINED_RECORD: dict[str, Any] = {"name": "paper"}
+
 
 def evaluate(codec: catalog.Source, data: Any = None, bits: int | None = None, **options: Any) -> Scores:
     """One codec's scores. It takes the options of `compare`."""
@@ -76,8 +78,7 @@ def held_out(
     """The channels to score, and a sentence that says which they are."""
     records = [(entry.name, entry.training_data) for entry in entries if entry.training_data]
     if data is None:
-        record: dict[str, Any]
-        name, record = records[0] if records else ("", {"name": "paper"})
+        name, record = records[0] if records else ("", _UNTRAINED_RECORD)
         if record["name"] not in PRESETS:
             raise NeftError(f"{name} was trained on {record['name']}; say what to score it on with --data.")
         given = {key: value for key, value in options.items() if value}

@@ -17,7 +17,7 @@ def store_weights_in_int8(model: Any, pairs: np.ndarray) -> None:
     """Each output's weights become int8 times one scale, rounded to suit the sample `pairs` of inputs."""
     graph = model.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    restoring = []
+    restoring: list[Any] = []
     for node in graph.node:
         if node.op_type not in ("Conv", "Gemm", "MatMul") or node.input[1] not in stored:
             continue
