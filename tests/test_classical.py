@@ -159,7 +159,7 @@ def test_angle_delay_data_is_not_transformed_again():
     assert error_db(DftCodec(layout, 96), values) < -25
     with pytest.raises(NeftError, match="use dft or pca"):
         PolarCodec(layout, 96)
-    with pytest.raises(NeftError, match="set for antennas"):
+    with pytest.raises(NeftError, match="across antennas"):
         DftCodec(Layout(32, 1, 32), 96).encode(ArrayChannels(values, layout=layout))
 
 

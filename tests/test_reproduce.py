@@ -37,7 +37,8 @@ def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path):
 
 def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeypatch):
     runs = [plan.Run("edge-64", "--ratio 64", 64, "hybrid-64"), plan.Run("hybrid-64", "--ratio 64", 64)]
-    monkeypatch.setattr(plan, "RUNS", {run.name: run for run in runs})
+    for run in runs:
+        monkeypatch.setitem(plan.RUNS, run.name, run)
     monkeypatch.setattr("neft.study.reproduction.results.TEST_CHANNELS", 50)
     cli("reproduce --train --only edge-64 -o out")
     results = json.loads((tmp_path / "out/results.json").read_bytes())
@@ -47,4 +48,4 @@ def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeyp
     written = model.stat().st_mtime_ns
     cli("reproduce --train --only hybrid-64 -o out")
     assert model.stat().st_mtime_ns == written
-    assert "another budget" in cli("reproduce --train --budget 2 -o out", 2)
+    assert "another budget" in cli("reproduce --train --only edge-64 --budget 2 -o out", 2)

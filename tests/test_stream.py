@@ -89,10 +89,10 @@ def test_the_header_ignores_values_and_keeps_the_domain(good, tmp_path):
     offset = open_stream(good).offset
     assert (tmp_path / "a.csi").read_bytes()[:offset] == good.read_bytes()[:offset]
     taps = ArrayChannels(signs(4, 12), layout=Layout(12, domain="angle-delay"))
-    write_stream(tmp_path / "b.csi", Signs(), taps)
+    write_stream(tmp_path / "b.csi", Signs(taps.layout), taps)
     stream = open_stream(tmp_path / "b.csi")
     assert stream.layout == taps.layout
-    assert len(next(stream.decode(Signs()))) == 4
+    assert len(next(stream.decode(Signs(taps.layout)))) == 4
 
 
 def test_a_stream_written_from_the_manual_opens(tmp_path):

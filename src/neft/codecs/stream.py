@@ -6,14 +6,14 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from neft import atomic
-from neft.channels.base import BLOCK_ENTRIES, ArrayChannels, Channels
+from neft.channels.base import BLOCK_ENTRIES, Channels
 from neft.channels.layout import Layout
 from neft.codecs.base import Codec
 from neft.errors import NeftError
@@ -57,14 +57,11 @@ class Stream:
             )
         if codec.bits != self.bits:
             raise NeftError(f"{self.path} has {self.bits} bits a channel; load {codec.name} with that many.")
-        if codec.layout not in (self.layout, replace(self.layout, domain="antenna")):
+        if codec.layout != self.layout:
             raise NeftError(
                 f"{self.path} holds channels of {self.layout}, and this {codec.name} is set for another "
                 "shape, array or carrier; load it with the stream's layout."
             )
-        codec.check_layout(
-            ArrayChannels(np.zeros(self.layout.entries, np.complex64), self.path.name, self.layout)
-        )
         return self._blocks(codec, progress)
 
     def _blocks(self, codec: Codec, progress: Progress) -> Iterator[np.ndarray]:
@@ -83,13 +80,11 @@ def write_stream(
     path: Path, codec: Codec, channels: Channels, force: bool = False, progress: Progress = None
 ) -> None:
     """Encode `channels` into `path`, a block at a time. The file appears whole or not at all."""
-    # A bare array claims to be antennas, so either side's word that the data is angle–delay stands.
-    domain = codec.layout.domain if channels.layout.domain == "antenna" else channels.layout.domain
     fields = {
         "codec": codec.name,
         "bits": codec.bits,
         "weights_hash": codec.weights_hash,
-        "layout": replace(codec.layout, domain=domain).to_json(),
+        "layout": codec.layout.to_json(),
         "shape": channels.shape,
     }
     header = json.dumps(fields, separators=(",", ":")).encode()

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neft.channels.base import Channels
 from neft.channels.layout import Layout
 from neft.codecs.bits import pack, unpack
 from neft.codecs.classical.base import ClassicalCodec, decode_scale, encode_scale, scale_width
 from neft.codecs.classical.indices import IndexCode
-from neft.errors import NeftError
 
 GAIN_BITS = (3, 4, 5, 6, 7, 9, 12, 16)  # the fewest bits a gain of each plan; the encoder tries them all
 MOST_GAIN_BITS = 38
@@ -98,14 +96,6 @@ class SparseCodec(ClassicalCodec):
     @abstractmethod
     def _synthesise(self, variants: np.ndarray, indices: np.ndarray, gains: np.ndarray) -> np.ndarray:
         """The sums [sample, entry] of atoms [sample, term], each atom having about unit mean power."""
-
-    def check_layout(self, channels: Channels) -> None:
-        super().check_layout(channels)
-        if channels.layout.domain != "antenna" and self.layout.domain == "antenna":
-            raise NeftError(
-                f"This {self.name} is set for antennas, but {channels.name} is {channels.layout.domain}; "
-                "use dft, loaded with like=channels."
-            )
 
     def _widths(self, plan: Plan) -> np.ndarray:
         return np.concatenate([self._head, [plan.scale_bits], plan.widths])
