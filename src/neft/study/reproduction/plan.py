@@ -63,7 +63,7 @@ MODELS = [
     *_continued(Run("hybrid-64", "--ratio 64", 600_000), 600_000),
     _student("compact", 16, 750_000, 0.004),
     _student("compact", 32, 400_000, 0.004),
-    _student("compact", 64, 250_000, 0.004),
+    *_continued(_student("compact", 64, 250_000, 0.004), 250_000),
     *_continued(_student("edge", 16, 400_000, 0.004), 400_000),
     _student("edge", 32, 400_000, 0.005),
     _student("edge", 64, 300_000, 0.005),
