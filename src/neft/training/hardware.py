@@ -83,7 +83,8 @@ def repeatable(device: torch.device) -> Iterator[None]:
     filled = torch.utils.deterministic.fill_uninitialized_memory  # type: ignore[attr-defined]
     torch.use_deterministic_algorithms(was[0] or device.type == "cpu", warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    torch.set_flush_denormal(True)  # sharp attention makes denormal weights, which a CPU multiplies slowly
+    # Sharp attention makes denormals, which are slow. The switch misses threads that already run.
+    torch.set_flush_denormal(torch.get_num_threads() == 1)
     try:
         with torch.random.fork_rng(devices=[]):
             yield

@@ -79,6 +79,15 @@ def _refresh_bases(state: dict[str, Tensor], axes: list[int]) -> None:
         order = (basis * image).sum(0).argsort(descending=True, stable=True)
         state["square"] = state["square"].index_select(axis, order)
         image = image[:, order] / image.abs().max().clamp_min(1e-30)
-        # On the CPU, because MPS has no QR.
-        basis.copy_(torch.linalg.qr(image.cpu())[0])
+        basis.copy_(_orthonormal(image))
     state["mean"] = _turn(mean, state, axes)
+
+
+def _orthonormal(columns: Tensor) -> Tensor:
+    """On the CPU, as MPS has no QR, and on one thread, as the result depends on how threads share it."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return torch.linalg.qr(columns.cpu())[0]
+    finally:
+        torch.set_num_threads(threads)
