@@ -1,6 +1,7 @@
 """One training run, fully described. It needs no torch."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -42,12 +43,12 @@ class Job:
                 )
 
     @property
-    def unsettled_steps(self) -> float:
+    def unsettled_steps(self) -> int:
         """For how long batch norms follow each batch. A model that is fine-tuned relies on what it has."""
         if not self.recipe.settle_norms:
             return self.recipe.steps
         fine_tuned = self.init and self.init.model.settings["architecture"] == self.blueprint.architecture
-        return 0 if fine_tuned else self.recipe.warm_up_steps
+        return 0 if fine_tuned else math.ceil(self.recipe.warm_up_steps)
 
     @property
     def options(self) -> dict[str, Any]:
