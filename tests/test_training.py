@@ -106,6 +106,23 @@ def test_each_epoch_shows_every_channel_once_however_it_is_shared(pooled, monkey
     np.testing.assert_array_equal(rows(Team(cpu, 1, 2), range(25)), shown[1::2])
 
 
+@pytest.mark.parametrize("pooled", [False, True])
+def test_strong_channels_are_drawn_by_their_power_however_they_are_shared(pooled, monkeypatch):
+    if pooled:
+        for name, value in {"RESIDENT_ENTRIES": 0, "POOL_ENTRIES": 4 * 300, "POOL_BLOCKS": 4}.items():
+            monkeypatch.setattr(batches, name, value)
+    channels, cpu = neft.read(np.tile([0, 1, 9], 300)[:, None] * np.ones(4, complex)), torch.device("cpu")
+    recipe = replace(RECIPES["fast"], batch=100, random_phase=False, favour_strong=0.5)
+
+    def sizes(team, steps):
+        source = batches.Batches(channels, recipe, 0, team)
+        return np.concatenate([source[step][:, 0, 0, 0].real.numpy() for step in steps])
+
+    shown = sizes(Team(cpu), range(40))
+    assert [(shown == size).mean() for size in (0, 1, 9)] == pytest.approx([0, 0.1, 0.9], abs=0.015)
+    np.testing.assert_array_equal(sizes(Team(cpu, 1, 2), range(14, 40)), shown[1401::2])
+
+
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_a_stopped_run_resumes_to_the_same_weights(recipe, small, tmp_path, monkeypatch):
     options = QUICK | {"recipe": recipe}
@@ -192,6 +209,7 @@ def test_a_wider_relative_is_a_better_start_than_none(hybrid, small, tmp_path):
         ("edge", {"codeword_weight": 1}, "name a --teacher"),
         ("edge", {"ratio": 60}, "leaves 1 numbers"),
         ("edge", {"samples": 0}, "--samples must be above 0"),
+        ("edge", {"favour_strong": 2}, "--favour-strong takes 0 to 1"),
         ("edge", {"fresh": True}, "draws from a scenario"),
         ("edge", {"device": "abacus"}, "cannot use the device"),
         ("egde", {}, "Did you mean 'edge'"),

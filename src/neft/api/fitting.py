@@ -37,6 +37,7 @@ def train(
     samples: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
+    favour_strong: float | None = None,
     seed: int = 0,
     teacher: catalog.Source | None = None,
     output_weight: float | None = None,
@@ -83,7 +84,12 @@ def train(
     numbers = _numbers(opened.layout, ratio, bits, aligned, known)
     blueprint = Blueprint(name, opened.layout, numbers, aligned, taps, bits)
     splits = _splits(opened, split)
-    changes = {"samples": samples, "batch": batch, "learning_rate": learning_rate}
+    changes = {
+        "samples": samples,
+        "batch": batch,
+        "learning_rate": learning_rate,
+        "favour_strong": favour_strong,
+    }
     chosen = choose_recipe(recipe, len(splits.train), guide is not None, **changes)
     if fresh:
         if not isinstance(opened, Scenario):

@@ -30,6 +30,7 @@ def train(
     samples: Annotated[int | None, Option(help="Channels to show the network, repeats included.")] = None,
     batch: Annotated[int | None, Option(help="Channels a step, over all processes.")] = None,
     learning_rate: Annotated[float | None, Option(help="The peak, in place of the recipe's.")] = None,
+    favour_strong: Annotated[float | None, Option(help="Draw channels by power to this exponent.")] = None,
     seed: Seed = 0,
     teacher: Annotated[str | None, Option(metavar="MODEL", help="Distil from this model.")] = None,
     output_weight: Annotated[float | None, Option(help="Of matching the teacher's output.")] = None,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from neft.channels.base import BLOCK_ENTRIES, Channels
+from neft.codecs.base import rms
 from neft.training.hardware import Team
 from neft.training.recipes import Recipe
 
@@ -16,7 +17,10 @@ POOL_BLOCKS = 256  # each pool mixes this many runs of rows from all over the se
 
 
 class Batches:
-    """Every epoch shuffles runs of rows into pools, and the rows within each pool."""
+    """Every epoch shuffles runs of rows into pools, and the rows within each pool.
+
+    A recipe that favours strong channels draws from each pool at random instead.
+    """
 
     def __init__(self, channels: Channels, recipe: Recipe, seed: int, team: Team) -> None:
         self.channels, self.recipe, self.seed, self.team = channels, recipe, seed, team
@@ -52,16 +56,21 @@ class Batches:
         epoch, offset = divmod(position, count)
         first = offset - offset % self.pool_size
         rows = self._epoch_rows(epoch, first, min(first + self.pool_size, count))
-        np.random.default_rng([self.seed, 1, epoch, first]).shuffle(rows)
+        random = np.random.default_rng([self.seed, 1, epoch, first])
+        random.shuffle(rows)
         self.start, self.end = epoch * count + first, epoch * count + first + len(rows)
         if self.resident:
             held = np.arange(count)
-        else:  # each process reads only the rows that it will train on
-            held = np.sort(rows[(self.team.rank - self.start) % self.team.size :: self.team.size])
+        else:  # each process reads only the rows that it may train on
+            ours = rows[(self.team.rank - self.start) % self.team.size :: self.team.size]
+            held = np.sort(rows if self.recipe.favour_strong else ours)
             self.values = None
         self.slots = np.searchsorted(held, rows)
         if self.values is None:
-            self.values = self._read(held)
+            self.values, sizes = self._read(held)
+            self.odds = sizes ** (2 * self.recipe.favour_strong)
+        if self.recipe.favour_strong and self.odds.any():
+            self.slots = random.choice(len(held), len(rows), p=self.odds / self.odds.sum())
 
     def _epoch_rows(self, epoch: int, first: int, last: int) -> np.ndarray:
         """Places `first` to `last` of the epoch's order: whole runs shuffled, then the rows left over."""
@@ -71,10 +80,12 @@ class Batches:
         places = np.arange(first, last)
         return order[places // run] * run + places % run
 
-    def _read(self, rows: np.ndarray) -> Tensor:
+    def _read(self, rows: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """The channels, and the root mean square of each."""
         layout = self.channels.layout
-        values = np.empty((len(rows), *layout.shape), np.complex64)
+        values, sizes = np.empty((len(rows), *layout.shape), np.complex64), np.empty(len(rows))
         size = max(1, BLOCK_ENTRIES // layout.entries)
         for start in range(0, len(rows), size):
             values[start : start + size] = self.channels.read(rows[start : start + size])
-        return torch.from_numpy(values).to(self.team.device)
+            sizes[start : start + size] = rms(values[start : start + size])
+        return torch.from_numpy(values).to(self.team.device), sizes

@@ -37,6 +37,7 @@ class Recipe:
     clip: float | None = 1.0  # the gradient's largest norm
     random_phase: bool = True
     power_weight: float = 0.25  # each channel's loss counts as its power to this exponent
+    favour_strong: float = 0  # and it is drawn as often as its power to this one
     settle_norms: bool = False  # fix batch norms' statistics after the warm-up: their noise limits precision
     validation_channels: int = 1000
     distillation: Distillation = field(default_factory=Distillation)
@@ -45,6 +46,8 @@ class Recipe:
         for option in ("learning_rate", "batch", "samples"):
             if not 0 < (value := getattr(self, option)) < math.inf:
                 raise NeftError(f"--{option.replace('_', '-')} must be above 0, not {value}.")
+        if not 0 <= self.favour_strong <= 1:
+            raise NeftError(f"--favour-strong takes 0 to 1, not {self.favour_strong}.")
 
     @property
     def steps(self) -> int:

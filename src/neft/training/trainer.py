@@ -79,7 +79,7 @@ class Trainer:
         objective: Callable[..., tuple[Tensor, Tensor]] = self.objective
         long = self.recipe.samples * count(job.blueprint).macs >= COMPILE_MACS
         if (long if job.compile is None else job.compile) and hardware.can_compile(device):
-            torch.compiler.reset()  # or a process that trains many models would reach the limit on recompiling
+            torch.compiler.reset()  # or training many models would reach the limit on recompiling
             objective = torch.compile(objective, dynamic=False)
         learn = partial(self._learn, objective)
         # A user's network may branch on values, which a replay would not follow.
