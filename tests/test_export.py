@@ -107,3 +107,7 @@ def test_a_missing_extra_names_its_install_command(copy, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(neft.NeftError, match="pip install"):
         neft.load(copy).decode(bytes(8))
+
+
+def test_options_for_data_are_refused_without_it(cli):
+    assert "--axes describes --data" in cli("export edge-16 -o out --axes tx,sample", 2)

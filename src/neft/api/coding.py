@@ -115,6 +115,8 @@ def export(
     """
     from neft.exporting.exporter import export_codec
 
+    if data is None and data_options:
+        raise NeftError(f"--{next(iter(data_options)).replace('_', '-')} describes --data; pass that too.")
     codec = load(model, bits)
     opened = None if data is None else open_data(data, codec.layout, **(data_options or {}))
     channels = opened.splits().validation if isinstance(opened, Scenario) else opened

@@ -139,6 +139,15 @@ class Codec(ABC):
         return f"<{self.name}: {self.layout} in {self.bits} bits>"
 
 
+def as_pairs(values: np.ndarray) -> np.ndarray:
+    """complex64 [...] seen as float32 [..., 2], the form that networks take."""
+    return values[..., None].view(np.float32)
+
+
+def as_complex(pairs: np.ndarray) -> np.ndarray:
+    return pairs.view(np.complex64)[..., 0]
+
+
 def in_batches(run: Callable[[np.ndarray], np.ndarray], values: np.ndarray, layout: Layout) -> np.ndarray:
     """Run a network over `values` in batches whose activations stay in a CPU's cache."""
     size = max(1, BATCH_ENTRIES // layout.entries)

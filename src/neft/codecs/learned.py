@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from neft.channels.base import as_channels
-from neft.codecs.base import Codec, describe_quantisation, in_batches
+from neft.codecs.base import Codec, as_complex, as_pairs, describe_quantisation, in_batches
 from neft.modelfile import ModelFile
 from neft.networks.autoencoder import Autoencoder
 from neft.networks.blueprint import Blueprint
@@ -33,11 +33,11 @@ class LearnedCodec(Codec):
         return cls(module.eval(), name, model)
 
     def encode_block(self, channels: np.ndarray) -> np.ndarray:
-        return self._run(self.module.send, channels[..., None].view(np.float32)).view(np.uint8)
+        return self._run(self.module.send, as_pairs(channels)).view(np.uint8)
 
     def decode_block(self, payloads: np.ndarray) -> np.ndarray:
         numbers = np.ascontiguousarray(payloads).view(self.payload_type)
-        return self._run(self.module.receive, numbers).view(np.complex64)[..., 0]
+        return as_complex(self._run(self.module.receive, numbers))
 
     def attention_maps(self, channels: Any) -> dict[str, np.ndarray]:
         """Weights [channels (× windows), heads, queries, keys] of "encoder 1", "decoder 1" and so on."""
@@ -56,4 +56,7 @@ class LearnedCodec(Codec):
             return half(torch.tensor(batch, device=device)).contiguous().cpu().numpy()
 
         device = self._device
-        return in_batches(run, values, self.layout) if device.type == "cpu" else run(values)
+        if device.type == "cpu":
+            return in_batches(run, values, self.layout)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # or convolutions round to 11 bits
+            return run(values)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from neft.channels.layout import Layout
-from neft.codecs.base import Codec, in_batches
+from neft.codecs.base import Codec, as_complex, as_pairs, in_batches
 from neft.errors import NeftError, import_extra
 from neft.modelfile import canonical
 
@@ -52,14 +52,14 @@ class OnnxCodec(Codec):
         def run(pairs: np.ndarray) -> np.ndarray:
             return self._encoder.run(["payloads"], {"channels": pairs})[0]
 
-        return in_batches(run, channels[..., None].view(np.float32), self.layout).view(np.uint8)
+        return in_batches(run, as_pairs(channels), self.layout).view(np.uint8)
 
     def decode_block(self, payloads: np.ndarray) -> np.ndarray:
         def run(numbers: np.ndarray) -> np.ndarray:
             return self._decoder.run(["channels"], {"payloads": numbers})[0]
 
         numbers = np.ascontiguousarray(payloads).view(self.payload_type)
-        return in_batches(run, numbers, self.layout).view(np.complex64)[..., 0]
+        return as_complex(in_batches(run, numbers, self.layout))
 
     @cached_property
     def _encoder(self) -> Any:
@@ -72,12 +72,16 @@ class OnnxCodec(Codec):
     def _session(self, name: str) -> Any:
         if name not in self.graphs:
             raise NeftError(f"{self.folder} has no {name}; copy it there from the same export.")
-        runtime = import_extra("onnxruntime")
-        options = runtime.SessionOptions()
-        # Left to itself, the runtime would ignore both this variable and the process's share of the cores.
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").split(",")[0] or 0)
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
-        return runtime.InferenceSession(self.graphs[name], options, ["CPUExecutionProvider"])
+        return open_session(self.graphs[name])
+
+
+def open_session(graph: bytes) -> Any:
+    runtime = import_extra("onnxruntime")
+    options = runtime.SessionOptions()
+    # Left to itself, the runtime would ignore both this variable and the process's share of the cores.
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").split(",")[0] or 0)
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 def sha256(content: bytes) -> str:

@@ -11,7 +11,7 @@ import torch
 from neft import atomic
 from neft.channels.base import BLOCK_ENTRIES, ArrayChannels, Channels
 from neft.channels.scenarios import PRESETS, load_scenario
-from neft.codecs.base import Codec
+from neft.codecs.base import Codec, as_pairs
 from neft.codecs.learned import LearnedCodec
 from neft.codecs.onnx import DECODER_NAME, ENCODER_NAME, MANIFEST_NAME, OnnxCodec, manifest_bytes, sha256
 from neft.errors import NeftError, import_extra
@@ -61,7 +61,7 @@ def export_codec(
     if int8:
         from neft.exporting.int8 import store_weights_in_int8
 
-        store_weights_in_int8(encoder, sample.read(guides).astype(np.complex64)[..., None].view(np.float32))
+        store_weights_in_int8(encoder, as_pairs(sample.read(guides).astype(np.complex64)))
         files[ENCODER_NAME] = encoder.SerializeToString()
         fields["quantisation"] = f"{codec.quantisation}, int8 encoder"
         exported = _as_codec(files, fields)
@@ -100,7 +100,7 @@ def _reference(exported: OnnxCodec, channels: Channels) -> bytes:
     """What goes into the encoder, what passes between the halves, and what the decoder gives."""
     true = channels.read(np.arange(len(channels))).astype(np.complex64)
     payloads = exported.encode_block(true)
-    pairs, restored = (each[..., None].view(np.float32) for each in (true, exported.decode_block(payloads)))
+    pairs, restored = as_pairs(true), as_pairs(exported.decode_block(payloads))
     file = io.BytesIO()
     np.savez(file, channels=pairs, payloads=payloads.view(exported.payload_type), restored=restored)
     return file.getvalue()

@@ -4,9 +4,10 @@ import copy
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
+
+from neft.codecs.onnx import open_session
 
 SMALLEST_WEIGHT = 1024  # entries; rounding smaller ones costs accuracy and saves nothing
 GROUP = 1024  # inputs that make up for each other's rounding; the time grows with its square
@@ -56,8 +57,7 @@ def _values_of(name: str, model: Any, restoring: list[Any], pairs: np.ndarray) -
     probe = copy.deepcopy(model)
     _prepend(restoring, probe.graph)
     probe.graph.output.append(helper.make_empty_tensor_value_info(name))
-    session = onnxruntime.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
-    return session.run([name], {"channels": pairs})[0]
+    return open_session(probe.SerializeToString()).run([name], {"channels": pairs})[0]
 
 
 def _patches(images: np.ndarray, kernel: tuple[int, ...], settings: dict[str, Any]) -> np.ndarray:

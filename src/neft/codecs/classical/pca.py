@@ -6,6 +6,7 @@ import numpy as np
 
 from neft.channels.base import Channels
 from neft.channels.layout import Layout
+from neft.codecs.base import as_complex, as_pairs
 from neft.codecs.bits import pack, unpack
 from neft.codecs.classical.base import (
     FEWEST_SCALE_BITS,
@@ -67,7 +68,7 @@ class PcaCodec(ClassicalCodec):
         # Water-filling suits Gaussian components. A channel that lies in a few does better with fewer, finer.
         count = _Plan(levels, spare).count
         self._plans = [_Plan(levels[: max(count >> halving, 1)], spare) for halving in range(2**PLAN_BITS)]
-        self._basis = np.ascontiguousarray(model.tensors["basis"][:count]).view(np.complex64)[..., 0]
+        self._basis = as_complex(np.ascontiguousarray(model.tensors["basis"][:count]))
 
     def _encode(self, shapes: np.ndarray, magnitudes: np.ndarray) -> np.ndarray:
         parts = (shapes.conj() @ self._basis.T).conj().view(np.float32).astype(float)
@@ -140,7 +141,7 @@ def fit_pca(
     powers = isotonic_regression(held_out if np.any(held_out) else powers[::-1], increasing=False).x
     spreads = np.sqrt(np.maximum(powers / powers.sum(), 1e-14) / 2)
     tensors = {
-        "basis": np.ascontiguousarray(vectors.T)[..., None].view(np.float32),
+        "basis": as_pairs(np.ascontiguousarray(vectors.T)),
         "levels": np.rint(-LEVELS_PER_BIT * np.log2(spreads)).astype(np.int16),
     }
     return ModelFile("pca", train.layout.to_json(), {}, tensors)
