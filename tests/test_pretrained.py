@@ -7,11 +7,11 @@ import pytest
 
 import neft
 from neft.catalog import PRETRAINED
-from neft.study.reproduction.plan import RUNS
+from neft.study.reproduction.plan import BASELINE_SAMPLES, RUNS, select
 from neft.study.reproduction.published import PUBLISHED
 from neft.study.reproduction.results import RECORDED
 
-FLOORS_DB = {"neft-16": -35, "neft-aligned-64": -55, "edge-aligned-64": -50, "edge-64bit": -32}
+FLOORS_DB = {"neft-aligned-64": -55, "edge-aligned-64": -50, "edge-64bit": -32}
 
 
 @pytest.mark.parametrize("name", PRETRAINED)
@@ -27,7 +27,20 @@ def test_a_model_scores_what_its_planned_run_recorded(name):
             assert training[role]["weights_hash"] == neft.load(source).weights_hash
     recorded = json.loads(RECORDED.read_bytes())[name]
     assert min(row["validation_nmse_db"] for row in recorded["history"]) == training["validation_nmse_db"]
-    assert recorded["nmse_db"] < (FLOORS_DB.get(name) or PUBLISHED[name].nmse_db)
+    if run.architecture not in BASELINE_SAMPLES:
+        assert recorded["nmse_db"] < (FLOORS_DB.get(name) or PUBLISHED[name].nmse_db - 6)
+
+
+def test_each_baseline_had_the_time_of_its_neft_and_its_better_recipe():
+    recorded = json.loads(RECORDED.read_bytes())
+    baselines = [RUNS[name] for name in PRETRAINED if RUNS[name].architecture in BASELINE_SAMPLES]
+    assert baselines
+    for run in baselines:
+        ours = sum(recorded[each.name]["cpu_seconds"] for each in select([f"neft-{run.ratio}"]))
+        assert recorded[run.name]["cpu_seconds"] > 0.95 * ours
+        pilots = {name: recorded[f"{run.architecture}-16-pilot-{name}"] for name in ("fast", "adam")}
+        best = min(pilots, key=lambda name: pilots[name]["history"][-1]["validation_nmse_db"])
+        assert neft.load(run.name).model.training["recipe"]["name"] == best
 
 
 def test_the_package_stays_small():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -11,11 +12,9 @@ from neft.study.reproduction.results import RECORDED
 
 
 def test_the_plan_covers_the_paper_on_under_half_of_its_samples():
-    def behind(run):
-        return run.samples + (behind(plan.RUNS[run.init]) if run.init else 0)
-
     assert plan.RUNS.keys() >= PUBLISHED.keys()
-    assert max(map(behind, plan.RUNS.values())) <= 10_000_000
+    for run in plan.RUNS.values():  # its teacher's samples count too
+        assert sum(each.samples for each in plan.select([run.name])) <= 10_000_000
 
 
 def test_a_selection_brings_its_teachers_and_scales_every_budget():
@@ -36,9 +35,8 @@ def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path):
 
 
 def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeypatch):
-    runs = [plan.Run("edge-64", "--ratio 64", 64, "hybrid-64"), plan.Run("hybrid-64", "--ratio 64", 64)]
-    for run in runs:
-        monkeypatch.setitem(plan.RUNS, run.name, run)
+    for name in ("edge-64", "hybrid-64"):
+        monkeypatch.setitem(plan.RUNS, name, replace(plan.RUNS[name], options="", samples=64))
     monkeypatch.setattr("neft.study.reproduction.results.TEST_CHANNELS", 50)
     cli("reproduce --train --only edge-64 -o out")
     results = json.loads((tmp_path / "out/results.json").read_bytes())

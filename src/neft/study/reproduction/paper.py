@@ -27,7 +27,7 @@ COST_COLUMNS = [
 def tables(runs: Sequence[Run], results: dict[str, Result]) -> list[Table]:
     """A run that has no result keeps its row, with the published figures alone."""
     names = [run.name for run in runs]
-    models = [name for name in names if not RUNS[name].ablation]
+    models = [name for name in names if RUNS[name].role != "ablation"]
     published = [name for name in models if name in PUBLISHED]
     students = [name for name in published if RUNS[name].architecture in TEACHERS]
     ablations = [name for name in names if name not in models]
@@ -98,7 +98,7 @@ def _samples_behind(run: Run, results: dict[str, Result]) -> int:
 def plots(results: dict[str, Result], folder: Path | None) -> list[Plot]:
     """`folder` holds the runs, unless they are the shipped models."""
     figures = []
-    names = [name for name in results if name in PUBLISHED and not RUNS[name].ablation]
+    names = [name for name in results if name in PUBLISHED and RUNS[name].role == "model"]
     transformers = [name for name in names if RUNS[name].architecture in ("neft", "compact")]
     if transformers and (entry := source(transformers[0], folder)):
         channels = scenario("paper").splits().test.sample(ATTENTION_CHANNELS)
@@ -106,11 +106,13 @@ def plots(results: dict[str, Result], folder: Path | None) -> list[Plot]:
         assert isinstance(codec, LearnedCodec)
         figures.append(attention_plot(codec.attention_maps(channels)))
     if students := [name for name in results if RUNS[name].teacher]:
-        shown = [name for name in results if name.startswith(students[0])]
+        related = [name for name in results if name.startswith(students[0])]
+        shown = [name for name in related if RUNS[name].role == "ablation"] or related  # on one budget
         figures.append(loss_plot({name: results[name].history for name in shown}))
     points = []
     for name in names:
-        model, ratio = RUNS[name].architecture, int(name.rpartition("-")[2])
+        model, ratio = RUNS[name].architecture, RUNS[name].ratio
+        assert ratio
         result, paper = results[name], PUBLISHED[name]
         points.append(
             Tradeoff(model, ratio, result.cost["macs"], result.cost["encoder_macs"], result.nmse_db)

@@ -3,31 +3,35 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from neft.errors import unknown_name
 
 RATIOS = (16, 32, 64)
 TEACHERS = {"compact": "neft", "edge": "hybrid"}
-ABLATION_SAMPLES = 200_000
-ABLATIONS = {"full": "", "output-only": "--attention-weight 0 --codeword-weight 0", "no-teacher": ""}
+FAVOUR = "--favour-strong 0.75"
+FINISH = f"--batch 128 --learning-rate 0.003 {FAVOUR}"
+ABLATION_SAMPLES = 100_000
 NOISE_SEEDS, NOISE_MODEL = (1, 2), "edge-64"
+# These fill the time that the `neft` of the same ratio took on the same core.
+BASELINE_SAMPLES = {
+    "csinet": {16: 1_080_000, 32: 1_520_000, 64: 2_130_000},
+    "extendnlnet": {16: 510_000, 32: 720_000, 64: 1_010_000},
+    "crnet": {16: 680_000},
+}
+PILOT_SAMPLES = {"csinet": 80_000, "extendnlnet": 40_000, "crnet": 60_000}
 
 
 @dataclass(frozen=True)
 class Run:
     name: str
-    options: str  # for `neft train`, after the architecture
+    architecture: str
+    ratio: int | None
+    options: str  # the rest that `neft train` needs
     samples: int
     teacher: str | None = None
     init: str | None = None
-
-    @property
-    def architecture(self) -> str:
-        return self.name.partition("-")[0]
-
-    @property
-    def ablation(self) -> bool:
-        return any(kind in self.name for kind in ABLATIONS)
+    role: Literal["model", "stage", "ablation", "pilot"] = "model"  # only a model's weights ship
 
     @property
     def needs(self) -> list[str]:
@@ -36,64 +40,80 @@ class Run:
     @property
     def arguments(self) -> list[str]:
         """The command, run in the folder that holds all the runs."""
-        arguments = ["train", self.architecture, *self.options.split(), "--samples", str(self.samples)]
+        arguments = ["train", self.architecture, *(["--ratio", str(self.ratio)] if self.ratio else [])]
+        arguments += [*self.options.split(), "--samples", str(self.samples)]
         for option, name in (("--teacher", self.teacher), ("--init", self.init)):
             arguments += [option, f"./{name}"] if name else []
         return [*arguments, "-o", self.name]
 
 
-def _student(member: str, ratio: int, samples: int, rate: float) -> Run:
-    teacher = f"{TEACHERS[member]}-{ratio}"
-    return Run(f"{member}-{ratio}", f"--ratio {ratio} --learning-rate {rate}", samples, teacher, init=teacher)
+def _model(architecture: str, ratio: int, samples: int, options: str = "") -> Run:
+    return Run(f"{architecture}-{ratio}", architecture, ratio, options, samples)
 
 
-def _continued(first: Run, samples: int) -> list[Run]:
-    """A model in two stages. Only the second ships."""
-    start, ratio = f"{first.name}-start", first.name.rpartition("-")[2]
-    second = replace(first, options=f"--ratio {ratio} --learning-rate 0.003", samples=samples, init=start)
-    return [replace(first, name=start), second]
+def _student(architecture: str, ratio: int, samples: int, options: str) -> Run:
+    teacher = f"{TEACHERS[architecture]}-{ratio}"
+    return replace(_model(architecture, ratio, samples, options), teacher=teacher, init=teacher)
+
+
+def _in_stages(*stages: Run) -> Iterable[Run]:
+    """Each starts from the one before, and only the last ships."""
+    start = stages[0].init
+    for stage, part in zip(stages[:-1], ("start", "middle"), strict=False):
+        yield replace(stage, name=f"{stage.name}-{part}", init=start, role="stage")
+        start = f"{stage.name}-{part}"
+    yield replace(stages[-1], init=start)
 
 
 MODELS = [
-    Run("neft-16", "--ratio 16", 1_000_000),
-    Run("neft-32", "--ratio 32", 1_500_000),
-    *_continued(Run("neft-64", "--ratio 64", 450_000), 750_000),
-    Run("hybrid-16", "--ratio 16", 1_100_000),
-    *_continued(Run("hybrid-32", "--ratio 32", 650_000), 500_000),
-    *_continued(Run("hybrid-64", "--ratio 64", 600_000), 600_000),
-    _student("compact", 16, 750_000, 0.004),
-    _student("compact", 32, 400_000, 0.004),
-    *_continued(_student("compact", 64, 250_000, 0.004), 250_000),
-    *_continued(_student("edge", 16, 400_000, 0.004), 400_000),
-    _student("edge", 32, 400_000, 0.005),
-    _student("edge", 64, 300_000, 0.005),
-    Run("neft-aligned-64", "--ratio 64 --aligned --learning-rate 0.003", 150_000),
-    Run("edge-aligned-64", "--ratio 64 --aligned --learning-rate 0.003", 150_000),
-    Run("edge-64bit", "--aligned --bits 64 --learning-rate 0.004", 100_000),
+    _model("neft", 16, 1_000_000),
+    _model("neft", 32, 1_500_000),
+    *_in_stages(_model("neft", 64, 2_500_000, "--batch 256"), _model("neft", 64, 400_000, FINISH)),
+    _model("hybrid", 16, 1_100_000),
+    *_in_stages(_model("hybrid", 32, 650_000), _model("hybrid", 32, 500_000, "--learning-rate 0.003")),
+    _model("hybrid", 64, 2_000_000, "--batch 256"),
+    _student("compact", 16, 750_000, "--learning-rate 0.004"),
+    _student("compact", 32, 400_000, "--learning-rate 0.004"),
+    _student("compact", 64, 1_000_000, f"--learning-rate 0.005 {FAVOUR}"),
+    *_in_stages(
+        _student("edge", 16, 400_000, "--learning-rate 0.004"),
+        _student("edge", 16, 400_000, "--learning-rate 0.003"),
+        _model("edge", 16, 400_000, FINISH),
+    ),
+    *_in_stages(
+        _student("edge", 32, 1_200_000, "--batch 256 --learning-rate 0.004"),
+        _model("edge", 32, 400_000, FINISH),
+    ),
+    _student("edge", 64, 1_000_000, "--batch 256 --learning-rate 0.004"),
+    Run("neft-aligned-64", "neft", 64, "--aligned --learning-rate 0.003", 150_000),
+    Run("edge-aligned-64", "edge", 64, "--aligned --learning-rate 0.003", 150_000),
+    Run("edge-64bit", "edge", None, "--aligned --bits 64 --learning-rate 0.004", 100_000),
 ]
 
 
 def _baselines() -> Iterable[Run]:
-    """Each gets as many samples as the `neft` of its ratio."""
-    for architecture, ratios in (("csinet", RATIOS), ("extendnlnet", RATIOS), ("crnet", (16,))):
-        for ratio in ratios:
-            samples = sum(run.samples for run in MODELS if run.name.startswith(f"neft-{ratio}"))
-            yield Run(f"{architecture}-{ratio}", f"--ratio {ratio}", samples)
+    """All take the `fast` recipe, which wins each pair of pilots."""
+    for architecture, budgets in BASELINE_SAMPLES.items():
+        for ratio, samples in budgets.items():  # compiling slows CRNet
+            yield _model(architecture, ratio, samples, "--no-compile" * (architecture == "crnet"))
+        for recipe in ("fast", "adam"):
+            pilot = _model(architecture, 16, PILOT_SAMPLES[architecture], f"--recipe {recipe}")
+            yield replace(pilot, name=f"{pilot.name}-pilot-{recipe}", role="pilot")
 
 
 def _ablations() -> Iterable[Run]:
     """All start from nothing, on one budget, so that only the distillation differs."""
     for student, teacher in TEACHERS.items():
         for ratio in RATIOS:
-            for kind, weights in ABLATIONS.items():
-                guide = None if kind == "no-teacher" else f"{teacher}-{ratio}"
-                run = Run(f"{student}-{ratio}-{kind}", f"--ratio {ratio} {weights}", ABLATION_SAMPLES, guide)
-                yield run
-                if f"{student}-{ratio}" == NOISE_MODEL and kind != "output-only":
-                    for seed in NOISE_SEEDS:
-                        yield replace(
-                            run, name=f"{run.name}-seed-{seed}", options=f"{run.options} --seed {seed}"
-                        )
+            alone = replace(_model(student, ratio, ABLATION_SAMPLES, FAVOUR), role="ablation")
+            full = replace(alone, teacher=f"{teacher}-{ratio}")
+            output_only = replace(full, options=f"{FAVOUR} --attention-weight 0 --codeword-weight 0")
+            for kind, run in {"full": full, "output-only": output_only, "no-teacher": alone}.items():
+                yield replace(run, name=f"{run.name}-{kind}")
+                for seed in NOISE_SEEDS if run.name == NOISE_MODEL and run is not output_only else ():
+                    yield replace(
+                        run, name=f"{run.name}-{kind}-seed-{seed}", options=f"{FAVOUR} --seed {seed}"
+                    )
 
 
 RUNS = {run.name: run for run in (*MODELS, *_baselines(), *_ablations())}
