@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from neft.study.reproduction import plan
+from neft.study.reproduction import paper, plan, results
 from neft.study.reproduction.published import PUBLISHED
 from neft.study.reproduction.results import RECORDED
 
@@ -20,6 +20,16 @@ def test_the_plan_covers_the_paper_on_under_half_of_its_samples():
 def test_a_selection_brings_its_teachers_and_scales_every_budget():
     runs = {run.name: run.samples for run in plan.select(["compact-16-f*"], 0.5)}
     assert runs == {name: plan.RUNS[name].samples // 2 for name in ("neft-16", "compact-16-full")}
+
+
+def test_ablations_are_recorded_and_compared_with_the_run_that_has_no_teacher():
+    scored = results.gather(plan.ABLATIONS, None)
+    assert {scored[run.name].samples for run in plan.ABLATIONS} == {100_032}
+    [table] = paper.tables(plan.ABLATIONS, scored)
+    rows = {row[0]: row[1:] for row in table.rows}
+    full, alone = scored["edge-64-full"].nmse_db, scored["edge-64-no-teacher"].nmse_db
+    assert rows["edge-64-full"] == pytest.approx([full, alone - full, -15.65, 4.9])
+    assert rows["edge-64-no-teacher"] == [alone, None, -10.75, None]
 
 
 def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path):
@@ -39,8 +49,8 @@ def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeyp
         monkeypatch.setitem(plan.RUNS, name, replace(plan.RUNS[name], options="", samples=64))
     monkeypatch.setattr("neft.study.reproduction.results.TEST_CHANNELS", 50)
     cli("reproduce --train --only edge-64 -o out")
-    results = json.loads((tmp_path / "out/results.json").read_bytes())
-    assert "codeword" in results["edge-64"]["history"][-1]
+    written_results = json.loads((tmp_path / "out/results.json").read_bytes())
+    assert "codeword" in written_results["edge-64"]["history"][-1]
     assert (tmp_path / "out/losses.pdf").exists()
     model = tmp_path / "out/runs/hybrid-64/model.safetensors"
     written = model.stat().st_mtime_ns

@@ -1,17 +1,19 @@
 """The paper's Tables II and III and Figures 6 to 9, from our results, with its own figures beside them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from neft.api.data import scenario
 from neft.codecs.learned import LearnedCodec
 from neft.study.figures import Plot, Tradeoff, attention_plot, loss_plot, tradeoff_plot
 from neft.study.reproduction.plan import RUNS, TEACHERS, Run
-from neft.study.reproduction.published import PUBLISHED
+from neft.study.reproduction.published import PUBLISHED, Published
 from neft.study.reproduction.results import Result, source
 from neft.study.tables import Cell, Table
 
 ATTENTION_CHANNELS = 200
+METHOD = "NMSE is equation 18 on the 10,000 complex test channels, after real payloads."
+MISSING = " A dash in our columns marks a run that has not been made; `neft reproduce --train` makes it."
 SCORE_COLUMNS = ["Model", "NMSE, dB", "Published, dB", "Gain, dB", "ρ", "Published ρ"]
 COST_COLUMNS = [
     "Model",
@@ -26,37 +28,35 @@ COST_COLUMNS = [
 
 def tables(runs: Sequence[Run], results: dict[str, Result]) -> list[Table]:
     """A run that has no result keeps its row, with the published figures alone."""
-    names = [run.name for run in runs]
-    models = [name for name in names if RUNS[name].role != "ablation"]
-    published = [name for name in models if name in PUBLISHED]
-    students = [name for name in published if RUNS[name].architecture in TEACHERS]
-    ablations = [name for name in names if name not in models]
-    method = "NMSE is equation 18 on the 10,000 complex test channels, after real payloads."
-    missing = " A dash in our columns marks a run that has not been made; `neft reproduce --train` makes it."
-    method += missing * (not results.keys() >= set(names))
+    models = [run.name for run in runs if run.role == "model" and "--aligned" not in run.options]
+    students = [name for name in models if RUNS[name].architecture in TEACHERS]
 
-    def scores(title: str, chosen: Iterable[str], note: str = method) -> Table:
-        return Table(title, SCORE_COLUMNS, [_score_row(name, results.get(name)) for name in chosen], note)
+    def scores(title: str, names: list[str], columns: int) -> Table:
+        rows = [_score_row(name, results.get(name))[:columns] for name in names]
+        return Table(
+            title, SCORE_COLUMNS[:columns], rows, METHOD + MISSING * (not results.keys() >= {*names})
+        )
 
     every = [
-        scores("Table II: NEFT and the baselines", (name for name in published if name not in students)),
-        scores("Table III: students", students),
-        scores(
+        scores("Table II: NEFT and the baselines", [name for name in models if name not in students], 6),
+        scores("Table III: students", students, 5),  # the paper gives no ρ for these
+        Table(
             "Table III: ablations",
-            ablations,
-            f"{method} All share one budget, smaller than that of the shipped models and the paper's, so "
-            "compare them with each other.",
+            ["Run", "NMSE, dB", "Teacher's worth, dB", "Published, dB", "Published worth, dB"],
+            [_ablation_row(run, results) for run in runs if run.role == "ablation"],
+            f"{METHOD} A teacher's worth is the gain over the run without one at seed 0. Our ablations "
+            "share one budget, far below the shipped models' and the paper's, so compare like with like.",
         ),
         Table(
             "Tables II and III: cost",
             COST_COLUMNS,
-            [_cost_row(name, results[name]) for name in published if name in results],
+            [_cost_row(name, results[name]) for name in models if name in results and name in PUBLISHED],
             "MACs are multiply-accumulates for one channel. The paper calls them FLOPs, and adds its norms.",
         ),
         Table(
             "Training",
             ["Model", "Bits", "NMSE, dB", "Samples", "With its start's", "Core-minutes", "Start", "Teacher"],
-            [_training_row(RUNS[name], results) for name in models if name in results],
+            [_training_row(run, results) for run in runs if run.role != "ablation" and run.name in results],
             "A model with a start began from that model's weights. The paper trains on 20,000,000 samples.",
         ),
     ]
@@ -64,11 +64,25 @@ def tables(runs: Sequence[Run], results: dict[str, Result]) -> list[Table]:
 
 
 def _score_row(name: str, result: Result | None) -> list[Cell]:
-    paper = PUBLISHED.get(name.removesuffix("-full"))
+    paper = PUBLISHED.get(name)
     theirs, their_rho = (paper.nmse_db, paper.rho and f"{paper.rho:.4f}") if paper else (None, None)
     if not result:
         return [name, None, theirs, None, None, their_rho]
     return [name, result.nmse_db, theirs, theirs and theirs - result.nmse_db, f"{result.rho:.5f}", their_rho]
+
+
+def _ablation_row(run: Run, results: dict[str, Result]) -> list[Cell]:
+    alone = f"{run.architecture}-{run.ratio}-no-teacher"
+
+    def figure_and_worth(scored: Mapping[str, Result | Published], name: str) -> list[Cell]:
+        figure = scored[name].nmse_db if name in scored else None
+        return [
+            figure,
+            scored[alone].nmse_db - figure if figure and run.teacher and alone in scored else None,
+        ]
+
+    published = figure_and_worth(PUBLISHED, run.name.removesuffix("-full"))
+    return [run.name, *figure_and_worth(results, run.name), *published]
 
 
 def _cost_row(name: str, result: Result) -> list[Cell]:

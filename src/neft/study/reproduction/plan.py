@@ -12,7 +12,7 @@ TEACHERS = {"compact": "neft", "edge": "hybrid"}
 FAVOUR = "--favour-strong 0.75"
 FINISH = f"--batch 128 --learning-rate 0.003 {FAVOUR}"
 ABLATION_SAMPLES = 100_000
-NOISE_SEEDS, NOISE_MODEL = (1, 2), "edge-64"
+HELPED, HARMED = "edge-64", "edge-16"  # by the paper's weights; their ablations look closer
 # These fill the time that the `neft` of the same ratio took on the same core.
 BASELINE_SAMPLES = {
     "csinet": {16: 1_080_000, 32: 1_520_000, 64: 2_130_000},
@@ -101,22 +101,23 @@ def _baselines() -> Iterable[Run]:
             yield replace(pilot, name=f"{pilot.name}-pilot-{recipe}", role="pilot")
 
 
-def _ablations() -> Iterable[Run]:
+def _ablations(student: str, ratio: int) -> Iterable[Run]:
     """All start from nothing, on one budget, so that only the distillation differs."""
-    for student, teacher in TEACHERS.items():
-        for ratio in RATIOS:
-            alone = replace(_model(student, ratio, ABLATION_SAMPLES, FAVOUR), role="ablation")
-            full = replace(alone, teacher=f"{teacher}-{ratio}")
-            output_only = replace(full, options=f"{FAVOUR} --attention-weight 0 --codeword-weight 0")
-            for kind, run in {"full": full, "output-only": output_only, "no-teacher": alone}.items():
-                yield replace(run, name=f"{run.name}-{kind}")
-                for seed in NOISE_SEEDS if run.name == NOISE_MODEL and run is not output_only else ():
-                    yield replace(
-                        run, name=f"{run.name}-{kind}-seed-{seed}", options=f"{FAVOUR} --seed {seed}"
-                    )
+    model = replace(_model(student, ratio, ABLATION_SAMPLES), role="ablation")
+    kinds = {"full": "", "output-only": "--attention-weight 0 --codeword-weight 0", "no-teacher": ""}
+    if model.name in (HELPED, HARMED):
+        kinds |= {f"no-{level}": f"--{level}-weight 0" for level in ("attention", "codeword")}
+    if model.name == HARMED:
+        kinds["light-codeword"] = "--codeword-weight 0.2"
+    if model.name == HELPED:
+        kinds |= {f"{kind}-seed-{n}": f"--seed {n}" for kind in ("full", "no-teacher") for n in (1, 2)}
+    for kind, options in kinds.items():
+        teacher = None if "no-teacher" in kind else f"{TEACHERS[student]}-{ratio}"
+        yield replace(model, name=f"{model.name}-{kind}", options=f"{FAVOUR} {options}", teacher=teacher)
 
 
-RUNS = {run.name: run for run in (*MODELS, *_baselines(), *_ablations())}
+ABLATIONS = [run for student in TEACHERS for ratio in RATIOS for run in _ablations(student, ratio)]
+RUNS = {run.name: run for run in (*MODELS, *_baselines(), *ABLATIONS)}
 
 
 def select(patterns: Sequence[str], budget: float = 1) -> list[Run]:
