@@ -16,7 +16,7 @@ from neft.study.bench import one_core
 from neft.study.reproduction.published import PUBLISHED
 from neft.study.tables import Table
 from neft.training.folder import HISTORY_NAME, read_history
-from neft.training.hardware import bf16_pays
+from neft.training.hardware import has_bf16
 
 PAPER_SAMPLES = 20_000_000
 TIMED_SAMPLES = 6000
@@ -60,7 +60,7 @@ def main(samples=1_000_000, seed=1):
             "neft", folder, ratio=16, samples=samples, seed=seed, device="cpu", progress=progress
         )
         history = read_history(Path(folder, HISTORY_NAME))
-    print(f"bf16 in hardware: {bf16_pays(torch.device('cpu'))}")
+    print(f"bf16 in hardware: {has_bf16(torch.device('cpu'))}")
     print(f"Test NMSE: {neft.evaluate(codec).nmse_db:.2f} dB after {max(seconds_at.values()):.0f} s")
     target, paper_seconds = PUBLISHED["neft-16"].nmse_db, PAPER_SAMPLES / eager
     if passed := [row["samples"] for row in history if row["validation_nmse_db"] <= target]:

@@ -17,15 +17,15 @@ def scores(folder):
 
 
 @pytest.mark.parametrize("architecture", ["neft", "hybrid"])
-def test_a_replayed_graph_follows_the_cpu_through_a_resume(architecture, small, tmp_path):
+def test_a_gpu_follows_the_cpu_through_a_resume(architecture, small, tmp_path):
     """With Adam at a low rate, so that differences in rounding do not grow."""
 
     def stop(done, total, remark):
         if done >= 1600:
             raise KeyboardInterrupt
 
-    options = QUICK | {"recipe": "adam", "learning_rate": 3e-4}
-    neft.train(architecture, tmp_path / "cpu", small, **options, device="cpu", bf16=False)
+    options = QUICK | {"recipe": "adam", "learning_rate": 3e-4, "bf16": False}
+    neft.train(architecture, tmp_path / "cpu", small, **options, device="cpu")
     with pytest.raises(KeyboardInterrupt):
         neft.train(architecture, tmp_path / "gpu", small, **options, progress=stop)
     neft.train(architecture, tmp_path / "gpu", small, **options)
@@ -42,7 +42,6 @@ def test_the_fast_recipe_learns_as_much_as_on_a_cpu(architecture, options, small
         codec = neft.train(architecture, tmp_path / device, small, **QUICK, **options, device=device)
     assert min(scores(tmp_path / "cuda")) < 0.8 * min(scores(tmp_path / "cpu")) < 0
     assert neft.evaluate(codec, small).nmse_db < 0.5 * min(scores(tmp_path / "cpu"))
-    assert torch.get_float32_matmul_precision() == "highest"
 
 
 @pytest.mark.parametrize("name", ["neft-16", "edge-aligned-64", "edge-64bit"])

@@ -77,8 +77,6 @@ def test_soap_outruns_adam():
             stepper.zero_grad()
             (loss := (inputs @ weight - targets).square().mean()).backward()
             stepper.step()
-            if optimiser is Soap:
-                stepper.refresh(step + 1)
         return loss.item()
 
     soap, adam = (

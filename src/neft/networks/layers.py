@@ -40,8 +40,7 @@ class Attention(nn.Module):
         bias = None
         if self.position_bias is not None:
             # Stacking makes the compiler look the biases up once, and not again for every channel.
-            looked_up = [table.index_select(0, self.offsets.flatten()) for table in self.position_bias]
-            bias = torch.stack(looked_up).unflatten(1, self.offsets.shape)
+            bias = torch.stack([table[self.offsets] for table in self.position_bias])
         plain = not self.keep_map and self.mask is None and not torch.compiler.is_compiling()
         if plain and torch.is_inference_mode_enabled():  # as a codec runs it: no gradients are needed
             mixed = scaled_dot_product_attention(query, key, value, None if bias is None else bias[None])

@@ -39,17 +39,12 @@ class Batches:
                 self._load_pool(int(positions[0]))
             assert self.values is not None
             here, positions = np.split(positions, [np.searchsorted(positions, self.end)])
-            parts.append(self.values[self._send(self.slots[here - self.start])])
+            parts.append(self.values[torch.from_numpy(self.slots[here - self.start])])
         batch = torch.cat(parts)
         if self.recipe.random_phase:
             turns = np.random.default_rng([self.seed, 0, step]).random((size, 1, 1, 1))[share]
-            batch *= self._send(np.exp(2j * np.pi * turns).astype(np.complex64))
+            batch *= torch.from_numpy(np.exp(2j * np.pi * turns).astype(np.complex64)).to(batch.device)
         return batch
-
-    def _send(self, values: np.ndarray) -> Tensor:
-        """To the device, without waiting for a GPU to finish the last step."""
-        device = self.team.device
-        return torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")
 
     def _load_pool(self, position: int) -> None:
         count = len(self.channels)

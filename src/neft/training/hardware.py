@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import psutil
@@ -41,8 +41,7 @@ class Team:
 def joining_team(device_name: str | None) -> Iterator[Team]:
     device, size = choose_device(device_name), int(os.environ.get("WORLD_SIZE", 1))
     if size == 1:
-        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-            yield Team(device)
+        yield Team(device)
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -66,24 +65,11 @@ def choose_device(name: str | None) -> torch.device:
         raise NeftError(f"PyTorch cannot use the device {name!r} here; try --device cpu.") from error
 
 
-def bf16_pays(device: torch.device) -> bool:
-    """Emulated bf16 is slower than float32, and a GPU is as fast in TF32, which rounds eight times finer."""
+def has_bf16(device: torch.device) -> bool:
+    """In hardware. Emulated bf16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-@contextmanager
-def tuned_products(device: torch.device, tf32: bool) -> Iterator[None]:
-    """On a GPU, let cuDNN try its algorithms, and multiply in TF32 or in full float32."""
-    if device.type != "cuda":
-        yield
-        return
-    precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("high" if tf32 else "highest")
-    try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=tf32):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(precision)
 
 
 def can_compile(device: torch.device) -> bool:

@@ -5,7 +5,6 @@ import torch
 from torch import nn
 
 from neft.networks.layers import GridLinear
-from neft.training.graphs import recording
 from neft.training.recipes import Recipe
 from neft.training.soap import Soap
 
@@ -34,31 +33,17 @@ class Optimisers:
         else:
             kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
             self.parts = [kind(self.weights, rate, fused=True)]
-        for group in self._groups():  # on the device, where a CUDA graph sees it change
-            group["lr"] = torch.tensor(rate, dtype=torch.float32, device=self.weights[0].device)
 
-    def set_rate(self, rate: float) -> None:
-        for group in self._groups():
-            group["lr"].fill_(rate * group.get("pace", 1))
-
-    def step(self) -> None:
-        """Apply the gradients, and clear them. It never waits for the device."""
+    def step(self, rate: float) -> None:
+        """Apply the gradients, and clear them."""
         if self.clip:
             nn.utils.clip_grad_norm_(self.weights, self.clip, foreach=True)
-        for group in self._groups():
-            group["capturable"] = recording()  # Adam warns if this is set at other times
         for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = rate * group.get("pace", 1)
             part.step()
         for weight in self.weights:
             weight.grad = None
-
-    def refresh(self, steps_done: int) -> None:
-        for part in self.parts:
-            if isinstance(part, Soap):
-                part.refresh(steps_done)
-
-    def _groups(self) -> list[dict]:
-        return [group for part in self.parts for group in part.param_groups]
 
     def tensors(self) -> dict[str, np.ndarray]:
         return {

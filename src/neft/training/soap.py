@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neft.training.graphs import side_by_side
-
 LONGEST_AXIS = 512  # longer ones keep their own basis, as turning them would cost more than the step
 REFRESH_STEPS = 20
 NEWEST_SHARE = 0.15  # of the newest gradient beside the long momentum, which alone would overshoot
@@ -16,10 +14,7 @@ DAMPING = 0.1  # keeps directions that get next to no gradient from taking the w
 
 
 class Soap(torch.optim.Optimizer):
-    """A group may set `axes`, the shape in which its weights are seen. By default they are matrices.
-
-    Call `refresh` after each `step`. They are apart so that `step` can be part of a CUDA graph.
-    """
+    """A group may set `axes`, the shape in which its weights are seen. By default they are matrices."""
 
     def __init__(
         self, weights: Iterable[Any], lr: float, momentum: float = 0.97, memory: float = 0.99
@@ -28,42 +23,25 @@ class Soap(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        weights = [(group, each) for group in self.param_groups for each in group["params"]]
-        for group, weight in side_by_side(weights):
-            if weight.grad is not None:
-                gradient = weight.grad.reshape(group["axes"] or (len(weight), -1))
-                update, size = _update(self.state[weight], gradient, group["momentum"], group["memory"])
-                weight.addcmul_(update.reshape(weight.shape), group["lr"] * size, value=-1)
-
-    def refresh(self, steps_done: int) -> None:
-        """Now and then, turn the bases. This is on the CPU: a GPU is slow at small QRs, and MPS has none."""
-        if steps_done >= 10 and steps_done % REFRESH_STEPS:
-            return
-        states = list(self.state.values())
-        copies = [{name: state[name].to("cpu", non_blocking=True) for name in state} for state in states]
-        if states and not states[0]["mean"].is_cpu:
-            torch.accelerator.synchronize(states[0]["mean"].device)
-        for state, copy in zip(states, copies, strict=True):
-            _refresh_bases(copy)
-            for name, tensor in state.items():
-                tensor.copy_(copy[name], non_blocking=tensor.is_cuda)
-
-
-def _turned_axes(values: Tensor) -> list[int]:
-    return [axis for axis, size in enumerate(values.shape) if 1 < size <= LONGEST_AXIS]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    gradient = weight.grad.reshape(group["axes"] or (len(weight), -1))
+                    update, size = _update(self.state[weight], gradient, group["momentum"], group["memory"])
+                    weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * size)
 
 
 def _update(
     state: dict[str, Tensor], gradient: Tensor, momentum: float, memory: float
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, float]:
     """The direction, and its correction for the squares' average having started at zero."""
-    axes = _turned_axes(gradient)
+    axes = [axis for axis, size in enumerate(gradient.shape) if 1 < size <= LONGEST_AXIS]
     if not state:
-        state |= {"count": gradient.new_zeros(()), "mean": 0 * gradient, "square": 0 * gradient}
+        state |= {"step": torch.tensor(0.0), "mean": 0 * gradient, "square": 0 * gradient}
         for axis in axes:
             state[f"basis{axis}"] = torch.eye(gradient.shape[axis], device=gradient.device)
             state[f"scatter{axis}"] = 0 * state[f"basis{axis}"]
-    step = state["count"].add_(1)
+    step = int(state["step"].add_(1))
     turned = _turn(gradient, state, axes)
     state["mean"].lerp_(turned, 1 - momentum)
     state["square"].mul_(memory).addcmul_(turned, turned, value=1 - memory)
@@ -76,7 +54,9 @@ def _update(
     for axis in axes:
         rows = gradient.movedim(axis, 0).flatten(1)
         state[f"scatter{axis}"].addmm_(rows, rows.mT, beta=memory, alpha=1 - memory)
-    return update, (1 - memory**step).sqrt()
+    if step < 10 or step % REFRESH_STEPS == 0:
+        _refresh_bases(state, axes)
+    return update, math.sqrt(1 - memory**step)
 
 
 def _turn(values: Tensor, state: dict[str, Tensor], axes: list[int], back: bool = False) -> Tensor:
@@ -90,25 +70,24 @@ def _turn(values: Tensor, state: dict[str, Tensor], axes: list[int], back: bool 
     return values.reshape(shape)
 
 
-def _refresh_bases(state: dict[str, Tensor]) -> None:
+def _refresh_bases(state: dict[str, Tensor], axes: list[int]) -> None:
     """One step of orthogonal iteration, which follows the eigenvectors as they drift."""
-    axes = _turned_axes(state["mean"])
     mean = _turn(state["mean"], state, axes, back=True)
     for axis in axes:
         basis = state[f"basis{axis}"]
         image = state[f"scatter{axis}"] @ basis
         order = (basis * image).sum(0).argsort(descending=True, stable=True)
-        state["square"].copy_(state["square"].index_select(axis, order))
+        state["square"] = state["square"].index_select(axis, order)
         image = image[:, order] / image.abs().max().clamp_min(1e-30)
         basis.copy_(_orthonormal(image))
-    state["mean"].copy_(_turn(mean, state, axes))
+    state["mean"] = _turn(mean, state, axes)
 
 
 def _orthonormal(columns: Tensor) -> Tensor:
-    """On one thread, as the result depends on how threads share it."""
+    """On the CPU, as MPS has no QR, and on one thread, as the result depends on how threads share it."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        return torch.linalg.qr(columns)[0]
+        return torch.linalg.qr(columns.cpu())[0]
     finally:
         torch.set_num_threads(threads)

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,10 @@ from neft.codecs.learned import LearnedCodec
 from neft.errors import NeftError
 from neft.modelfile import ModelFile
 from neft.networks.autoencoder import Autoencoder
-from neft.networks.blueprint import ARCHITECTURES
 from neft.networks.counting import count
 from neft.training import hardware
 from neft.training.batches import Batches
 from neft.training.folder import RunFolder
-from neft.training.graphs import Replayed
 from neft.training.job import Job
 from neft.training.objective import Objective
 from neft.training.optimisers import Optimisers
@@ -59,35 +56,33 @@ class Trainer:
         self.validation = job.splits.validation.sample(job.recipe.validation_channels)
         self.student, teacher = build_student(job, team)
         objective = Objective(self.student, teacher, job.recipe.distillation).to(team.device)
-        self.objective: nn.Module = objective
         self.terms = list(objective.terms)
         self.term_sums = torch.zeros(len(self.terms), device=team.device)
-        if team.size > 1:
-            hardware.share_batch_norms(self.student)
-            self.objective = nn.parallel.DistributedDataParallel(self.objective, broadcast_buffers=False)
-        # An aligned network's error lies near or below one rounding: −56 dB in bf16, and −74 dB in TF32.
-        self.rounds = not job.blueprint.aligned
-        self.bf16 = hardware.bf16_pays(team.device) and self.rounds if job.bf16 is None else job.bf16
+        self.objective = self._tuned(objective)
+        # An aligned network's error lies below the −56 dB of one bf16 rounding.
+        self.bf16 = (
+            hardware.has_bf16(team.device) and not job.blueprint.aligned if job.bf16 is None else job.bf16
+        )
         self.optimisers = Optimisers(self.student, job.recipe)
         self.batches = Batches(job.splits.train, job.recipe, job.seed, team)
         self.batch_norms = [layer for layer in self.student.modules() if isinstance(layer, BATCH_NORMS)]
         self.best = self.student.tensors()
 
-    def _tuned(self) -> Callable[[Tensor], None]:
-        """`_learn`, as fast as this job and device allow."""
-        job, device = self.job, self.team.device
-        objective: Callable[..., tuple[Tensor, Tensor]] = self.objective
-        long = self.recipe.samples * count(job.blueprint).macs >= COMPILE_MACS
-        if (long if job.compile is None else job.compile) and hardware.can_compile(device):
-            torch.compiler.reset()  # or training many models would reach the limit on recompiling
-            objective = torch.compile(objective, dynamic=False)
-        learn = partial(self._learn, objective)
-        # A user's network may branch on values, which a replay would not follow.
-        replayable = job.blueprint.architecture in ARCHITECTURES and job.compile is not False
-        return Replayed(learn) if replayable and device.type == "cuda" and self.team.size == 1 else learn
+    def _tuned(self, objective: nn.Module) -> Callable[..., tuple[Tensor, Tensor]]:
+        device, compiled = self.team.device, self.job.compile
+        if compiled is None:
+            compiled = self.recipe.samples * count(self.job.blueprint).macs >= COMPILE_MACS
+        if self.team.size > 1:
+            hardware.share_batch_norms(self.student)
+            objective = nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False)
+        if not (compiled and hardware.can_compile(device)):
+            return objective
+        torch.compiler.reset()  # or a process that trains many models would reach the limit on recompiling
+        graphs = device.type == "cuda" and self.team.size == 1
+        return torch.compile(objective, dynamic=False, mode="reduce-overhead" if graphs else None)
 
     def run(self, folder: RunFolder, progress: Progress | None) -> ModelFile:
-        state, recipe, learn_tuned = self.state, self.recipe, self._tuned()
+        state, recipe = self.state, self.recipe
         if checkpoint := folder.unfinished(self.job.options):
             self._restore(checkpoint)
         else:
@@ -108,38 +103,27 @@ class Trainer:
                 return self._finish(folder)
             due = min(state.step - state.step % interval + interval, recipe.steps)
             for _ in range(min(REPORT_STEPS, due - state.step)):
-                self._step(learn_tuned)
+                self.step()
             if state.step == due or not self.term_sums.isfinite().all():
                 self._validate()
 
-    def _step(self, learn_tuned: Callable[[Tensor], None]) -> None:
-        step = self.state.step
+    def step(self) -> None:
+        step, device = self.state.step, self.team.device
         # For a user's network that has dropout.
         torch.default_generator.manual_seed(hash((self.job.seed, step, self.team.rank)))
+        planes, scale, side = self.student.front(torch.view_as_real(self.batches[step]))
+        weight = scale[:, 0] ** (2 * self.recipe.power_weight) * (scale[:, 0] > 0)
+        weight = weight / self.team.mean(weight.mean()).clamp_min(1e-30)
         if not self.student.training or step == self.job.unsettled_steps:
             self.student.train()
             for norm in self.batch_norms:
                 norm.train(step < self.job.unsettled_steps)
-        self.optimisers.set_rate(self.recipe.rate(step, len(self.job.splits.train)))
-        with hardware.tuned_products(self.team.device, tf32=self.rounds):
-            # The tuned path is made once, so it starts when the norms are in their last mode.
-            if self.batch_norms and step < self.job.unsettled_steps < self.recipe.steps:
-                self._learn(self.objective, self.batches[step])
-            else:
-                learn_tuned(self.batches[step])
-        self.state.step += 1
-        self.optimisers.refresh(self.state.step)
-
-    def _learn(self, objective: Callable[..., tuple[Tensor, Tensor]], batch: Tensor) -> None:
-        """All of a step that happens on the device."""
-        planes, scale, side = self.student.front(torch.view_as_real(batch))
-        weight = scale[:, 0] ** (2 * self.recipe.power_weight) * (scale[:, 0] > 0)
-        weight = weight / self.team.mean(weight.mean()).clamp_min(1e-30)
-        with torch.autocast(batch.device.type, torch.bfloat16, enabled=self.bf16):
-            loss, terms = objective(planes.contiguous(), scale, side.contiguous(), weight)
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+            loss, terms = self.objective(planes.contiguous(), scale, side.contiguous(), weight)
         self.term_sums += self.team.mean(terms)
         loss.backward()
-        self.optimisers.step()
+        self.optimisers.step(self.recipe.rate(step, len(self.job.splits.train)))
+        self.state.step += 1
 
     def _validate(self) -> None:
         state = self.state
