@@ -15,7 +15,7 @@ ABLATION_SAMPLES = 100_000
 HELPED, HARMED = "edge-64", "edge-16"  # by the paper's weights; their ablations look closer
 # These fill the time that the `neft` of the same ratio took on the same core.
 BASELINE_SAMPLES = {
-    "csinet": {16: 1_080_000, 32: 1_520_000, 64: 2_130_000},
+    "csinet": {16: 1_080_000, 32: 1_720_000, 64: 2_460_000},
     "extendnlnet": {16: 510_000, 32: 720_000, 64: 1_010_000},
     "crnet": {16: 680_000},
 }
