@@ -3,7 +3,7 @@
 import numpy as np
 
 from neft.channels.base import Channels
-from neft.codecs.base import rms
+from neft.codecs.base import as_complex, rms
 
 
 class Noisy(Channels):
@@ -17,7 +17,7 @@ class Noisy(Channels):
         block = self._clean.read(rows)
         # Seeded by the block, whose bounds depend on the layout alone, so every codec meets the same noise.
         rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(0, int(rows[0]))))
-        noise = rng.standard_normal((*block.shape, 2), np.float32).view(np.complex64)[..., 0]
+        noise = as_complex(rng.standard_normal((*block.shape, 2), np.float32))
         return block + noise * (rms(block) * self._amplitude * 0.5**0.5)[:, None, None, None]
 
     def row_numbers(self, rows: np.ndarray) -> np.ndarray:

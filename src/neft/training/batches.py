@@ -62,9 +62,8 @@ class Batches:
             self.values = None
         self.slots = np.searchsorted(held, rows)
         if self.values is None:
-            self.values, sizes = self._read(held)
-            self.odds = sizes ** (2 * self.recipe.favour_strong)
-        if self.recipe.favour_strong and self.odds.any():
+            self.values, self.odds = self._read(held)
+        if self.odds.any():
             self.slots = random.choice(len(held), len(rows), p=self.odds / self.odds.sum())
 
     def _epoch_rows(self, epoch: int, first: int, last: int) -> np.ndarray:
@@ -76,11 +75,12 @@ class Batches:
         return order[places // run] * run + places % run
 
     def _read(self, rows: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """The channels, and the root mean square of each."""
+        """The channels, and each one's odds of being drawn: all zero unless the recipe favours some."""
         layout = self.channels.layout
-        values, sizes = np.empty((len(rows), *layout.shape), np.complex64), np.empty(len(rows))
+        values, odds = np.empty((len(rows), *layout.shape), np.complex64), np.zeros(len(rows))
         size = max(1, BLOCK_ENTRIES // layout.entries)
         for start in range(0, len(rows), size):
             values[start : start + size] = self.channels.read(rows[start : start + size])
-            sizes[start : start + size] = rms(values[start : start + size])
-        return torch.from_numpy(values).to(self.team.device), sizes
+            if favour := self.recipe.favour_strong:
+                odds[start : start + size] = rms(values[start : start + size]) ** (2 * favour)
+        return torch.from_numpy(values).to(self.team.device), odds
