@@ -23,6 +23,7 @@ def test_a_model_scores_what_its_planned_run_recorded(name):
     assert training["command"].split() == ["neft", *run.arguments]
     assert training["train_channels"] == 100_000
     for role, source in (("teacher", run.teacher), ("init", run.init)):
+        assert (role in training) == bool(source)
         if source in PRETRAINED:
             assert training[role]["weights_hash"] == neft.load(source).weights_hash
     recorded = json.loads(RECORDED.read_bytes())[name]
