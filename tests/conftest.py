@@ -43,3 +43,17 @@ def cli(capsys, tmp_path, monkeypatch):
 def small():
     """Channels that a network learns something of in a second."""
     return neft.read(np.asarray(neft.simulate("paper", count=300, antennas=32)))
+
+
+@pytest.fixture
+def stop_at():
+    """Makes a `progress` that interrupts training at a count of samples."""
+
+    def interrupter(samples):
+        def progress(done, total, remark):
+            if done >= samples:
+                raise KeyboardInterrupt
+
+        return progress
+
+    return interrupter

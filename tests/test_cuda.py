@@ -17,17 +17,12 @@ def scores(folder):
 
 
 @pytest.mark.parametrize("architecture", ["neft", "hybrid"])
-def test_a_gpu_follows_the_cpu_through_a_resume(architecture, small, tmp_path):
+def test_a_gpu_follows_the_cpu_through_a_resume(architecture, small, stop_at, tmp_path):
     """With Adam at a low rate, so that differences in rounding do not grow."""
-
-    def stop(done, total, remark):
-        if done >= 1600:
-            raise KeyboardInterrupt
-
     options = QUICK | {"recipe": "adam", "learning_rate": 3e-4, "bf16": False}
     neft.train(architecture, tmp_path / "cpu", small, **options, device="cpu")
     with pytest.raises(KeyboardInterrupt):
-        neft.train(architecture, tmp_path / "gpu", small, **options, progress=stop)
+        neft.train(architecture, tmp_path / "gpu", small, **options, progress=stop_at(1600))
     neft.train(architecture, tmp_path / "gpu", small, **options)
     assert scores(tmp_path / "gpu") == pytest.approx(scores(tmp_path / "cpu"), abs=0.05)
     assert scores(tmp_path / "gpu")[-1] < scores(tmp_path / "gpu")[0] - 0.5

@@ -24,12 +24,20 @@ from neft.training.soap import Soap
 QUICK = {"ratio": 4, "samples": 1280, "batch": 32, "device": "cpu"}
 
 
-def stop_at(samples):
-    def progress(done, total, remark):
-        if done >= samples:
-            raise KeyboardInterrupt
+@pytest.fixture(params=["resident", "pooled"])
+def pools_of(request, monkeypatch):
+    """Sets how many channels of four entries fill a pool, in the case that has pools."""
 
-    return progress
+    def limit(channels):
+        if request.param == "pooled":
+            for name, value in {
+                "RESIDENT_ENTRIES": 0,
+                "POOL_ENTRIES": 4 * channels,
+                "POOL_BLOCKS": 4,
+            }.items():
+                monkeypatch.setattr(batches, name, value)
+
+    return limit
 
 
 @pytest.fixture(scope="module")
@@ -85,11 +93,8 @@ def test_soap_outruns_adam():
     assert soap < adam / 3
 
 
-@pytest.mark.parametrize("pooled", [False, True])
-def test_each_epoch_shows_every_channel_once_however_it_is_shared(pooled, monkeypatch):
-    if pooled:
-        for name, value in {"RESIDENT_ENTRIES": 0, "POOL_ENTRIES": 4 * 23, "POOL_BLOCKS": 4}.items():
-            monkeypatch.setattr(batches, name, value)
+def test_each_epoch_shows_every_channel_once_however_it_is_shared(pools_of):
+    pools_of(23)
     channels, cpu = neft.read(np.arange(100)[:, None] * np.ones(4, complex)), torch.device("cpu")
     recipe = replace(RECIPES["fast"], batch=8, random_phase=False)
 
@@ -104,11 +109,8 @@ def test_each_epoch_shows_every_channel_once_however_it_is_shared(pooled, monkey
     np.testing.assert_array_equal(rows(Team(cpu, 1, 2), range(25)), shown[1::2])
 
 
-@pytest.mark.parametrize("pooled", [False, True])
-def test_strong_channels_are_drawn_by_their_power_however_they_are_shared(pooled, monkeypatch):
-    if pooled:
-        for name, value in {"RESIDENT_ENTRIES": 0, "POOL_ENTRIES": 4 * 300, "POOL_BLOCKS": 4}.items():
-            monkeypatch.setattr(batches, name, value)
+def test_strong_channels_are_drawn_by_their_power_however_they_are_shared(pools_of):
+    pools_of(300)
     channels, cpu = neft.read(np.tile([0, 1, 9], 300)[:, None] * np.ones(4, complex)), torch.device("cpu")
     recipe = replace(RECIPES["fast"], batch=100, random_phase=False, favour_strong=0.5)
 
@@ -122,7 +124,7 @@ def test_strong_channels_are_drawn_by_their_power_however_they_are_shared(pooled
 
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
-def test_a_stopped_run_resumes_to_the_same_weights(recipe, small, tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights(recipe, small, stop_at, tmp_path, monkeypatch):
     options = QUICK | {"recipe": recipe}
     whole = neft.train("edge", tmp_path / "whole", small, **options)
     monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
