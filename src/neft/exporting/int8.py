@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from neft.codecs.onnx import open_session
 
-SMALLEST_WEIGHT = 1024  # entries; rounding smaller ones costs accuracy and saves nothing
+SMALLEST_WEIGHT = 2048  # entries; rounding smaller ones costs the most accuracy and saves little
 GROUP = 1024  # inputs that make up for each other's rounding; the time grows with its square
 DAMPING = 1e-3  # of the inputs' mean power, for directions that the sample did not reach
 
@@ -70,15 +70,18 @@ def _round(weight: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """Codes [outputs, n] and scales [outputs, 1], for `inputs` [samples, n].
 
     Columns are rounded in turn, and those still unrounded make up for the error (Frantar et al., GPTQ).
+    The strongest inputs go first, while most are left to make up for them.
     """
     scale = np.maximum(np.abs(weight).max(1, keepdims=True), 1e-30) / 127
     codes = (weight / scale).astype(np.float64)
     for start in range(0, weight.shape[1], GROUP):
-        group, seen = codes[:, start : start + GROUP], inputs[:, start : start + GROUP].astype(np.float64)
+        order = start + np.argsort(-np.linalg.norm(inputs[:, start : start + GROUP], axis=0))
+        group, seen = codes[:, order], inputs[:, order].astype(np.float64)
         scatter = seen.T @ seen
         scatter += (DAMPING * scatter.diagonal().mean() + 1e-30) * np.eye(len(scatter))
         remedy = np.linalg.cholesky(np.linalg.inv(scatter), upper=True)
         for at in range(len(scatter)):
             error = group[:, at] - np.rint(group[:, at]).clip(-127, 127)
             group[:, at:] -= np.outer(error, remedy[at, at:] / remedy[at, at])
+        codes[:, order] = group
     return np.rint(codes).astype(np.int8), scale
