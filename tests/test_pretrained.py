@@ -7,7 +7,7 @@ import pytest
 
 import neft
 from neft.catalog import PRETRAINED
-from neft.study.reproduction.plan import BASELINE_SAMPLES, RUNS, select
+from neft.study.reproduction.plan import BASELINES, RUNS, select
 from neft.study.reproduction.published import PUBLISHED
 from neft.study.reproduction.results import RECORDED
 
@@ -28,17 +28,23 @@ def test_a_model_scores_what_its_planned_run_recorded(name):
             assert training[role]["weights_hash"] == neft.load(source).weights_hash
     recorded = json.loads(RECORDED.read_bytes())[name]
     assert min(row["validation_nmse_db"] for row in recorded["history"]) == training["validation_nmse_db"]
-    if run.architecture not in BASELINE_SAMPLES:
+    if run not in BASELINES:
         assert recorded["nmse_db"] < (FLOORS_DB.get(name) or PUBLISHED[name].nmse_db - 6)
+
+
+def test_every_planned_run_is_recorded_and_every_planned_model_ships():
+    assert json.loads(RECORDED.read_bytes()).keys() == RUNS.keys()
+    assert PRETRAINED.keys() == {name for name, run in RUNS.items() if run.role == "model"}
 
 
 def test_each_baseline_had_the_time_of_its_neft_and_its_better_recipe():
     recorded = json.loads(RECORDED.read_bytes())
-    baselines = [RUNS[name] for name in PRETRAINED if RUNS[name].architecture in BASELINE_SAMPLES]
-    assert baselines
-    for run in baselines:
-        ours = sum(recorded[each.name]["cpu_seconds"] for each in select([f"neft-{run.ratio}"]))
-        assert recorded[run.name]["cpu_seconds"] > 0.95 * ours
+
+    def seconds(name):
+        return sum(recorded[stage.name]["cpu_seconds"] for stage in select([name]))
+
+    for run in [run for run in BASELINES if run.role == "model"]:
+        assert seconds(run.name) > 0.95 * seconds(f"neft-{run.ratio}")
         pilots = {name: recorded[f"{run.architecture}-16-pilot-{name}"] for name in ("fast", "adam")}
         best = min(pilots, key=lambda name: pilots[name]["history"][-1]["validation_nmse_db"])
         assert neft.load(run.name).model.training["recipe"]["name"] == best

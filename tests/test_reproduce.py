@@ -17,6 +17,12 @@ def test_the_plan_covers_the_paper_on_under_half_of_its_samples():
         assert sum(each.samples for each in plan.select([run.name])) <= 10_000_000
 
 
+def test_each_stage_of_a_model_starts_from_the_one_before():
+    stages = [run for run in plan.select(["edge-16"]) if run.architecture == "edge"]
+    assert [run.role for run in stages] == ["stage", "stage", "stage", "model"]
+    assert [run.init for run in stages] == [stages[0].teacher, *(run.name for run in stages[:-1])]
+
+
 def test_a_selection_brings_its_teachers_and_scales_every_budget():
     runs = {run.name: run.samples for run in plan.select(["compact-16-f*"], 0.5)}
     assert runs == {name: plan.RUNS[name].samples // 2 for name in ("neft-16", "compact-16-full")}
@@ -45,8 +51,9 @@ def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path):
 
 
 def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeypatch):
-    for name in ("edge-64", "hybrid-64"):
-        monkeypatch.setitem(plan.RUNS, name, replace(plan.RUNS[name], options="", samples=64))
+    for name, source in {"hybrid-64": None, "edge-64": "hybrid-64"}.items():
+        run = replace(plan.RUNS[name], options="", samples=64, teacher=source, init=source)
+        monkeypatch.setitem(plan.RUNS, name, run)
     monkeypatch.setattr("neft.study.reproduction.results.TEST_CHANNELS", 50)
     cli("reproduce --train --only edge-64 -o out")
     written_results = json.loads((tmp_path / "out/results.json").read_bytes())

@@ -13,7 +13,6 @@ from neft.study.tables import Cell, Table
 
 ATTENTION_CHANNELS = 200
 METHOD = "NMSE is equation 18 on the 10,000 complex test channels, after real payloads."
-MISSING = " A dash in our columns marks a run that has not been made; `neft reproduce --train` makes it."
 SCORE_COLUMNS = ["Model", "NMSE, dB", "Published, dB", "Gain, dB", "ρ", "Published ρ"]
 COST_COLUMNS = [
     "Model",
@@ -27,15 +26,12 @@ COST_COLUMNS = [
 
 
 def tables(runs: Sequence[Run], results: dict[str, Result]) -> list[Table]:
-    """A run that has no result keeps its row, with the published figures alone."""
-    models = [run.name for run in runs if run.role == "model" and "--aligned" not in run.options]
+    models = [run.name for run in runs if run.role == "model" and not run.aligned]
     students = [name for name in models if RUNS[name].architecture in TEACHERS]
 
     def scores(title: str, names: list[str], columns: int) -> Table:
-        rows = [_score_row(name, results.get(name))[:columns] for name in names]
-        return Table(
-            title, SCORE_COLUMNS[:columns], rows, METHOD + MISSING * (not results.keys() >= {*names})
-        )
+        rows = [_score_row(name, results[name])[:columns] for name in names]
+        return Table(title, SCORE_COLUMNS[:columns], rows, METHOD)
 
     every = [
         scores("Table II: NEFT and the baselines", [name for name in models if name not in students], 6),
@@ -50,24 +46,22 @@ def tables(runs: Sequence[Run], results: dict[str, Result]) -> list[Table]:
         Table(
             "Tables II and III: cost",
             COST_COLUMNS,
-            [_cost_row(name, results[name]) for name in models if name in results and name in PUBLISHED],
+            [_cost_row(name, results[name]) for name in models if name in PUBLISHED],
             "MACs are multiply-accumulates for one channel. The paper calls them FLOPs, and adds its norms.",
         ),
         Table(
             "Training",
             ["Model", "Bits", "NMSE, dB", "Samples", "With its start's", "Core-minutes", "Start", "Teacher"],
-            [_training_row(run, results) for run in runs if run.role != "ablation" and run.name in results],
+            [_training_row(run, results) for run in runs if run.role != "ablation"],
             "A model with a start began from that model's weights. The paper trains on 20,000,000 samples.",
         ),
     ]
     return [table for table in every if table.rows]
 
 
-def _score_row(name: str, result: Result | None) -> list[Cell]:
+def _score_row(name: str, result: Result) -> list[Cell]:
     paper = PUBLISHED.get(name)
     theirs, their_rho = (paper.nmse_db, paper.rho and f"{paper.rho:.4f}") if paper else (None, None)
-    if not result:
-        return [name, None, theirs, None, None, their_rho]
     return [name, result.nmse_db, theirs, theirs and theirs - result.nmse_db, f"{result.rho:.5f}", their_rho]
 
 
@@ -120,7 +114,8 @@ def plots(results: dict[str, Result], folder: Path | None) -> list[Plot]:
         assert isinstance(codec, LearnedCodec)
         figures.append(attention_plot(codec.attention_maps(channels)))
     if students := [name for name in results if RUNS[name].teacher]:
-        related = [name for name in results if name.startswith(students[0])]
+        first = RUNS[students[0]]
+        related = [name for name in results if name.startswith(f"{first.architecture}-{first.ratio}")]
         shown = [name for name in related if RUNS[name].role == "ablation"] or related  # on one budget
         figures.append(loss_plot({name: results[name].history for name in shown}))
     points = []

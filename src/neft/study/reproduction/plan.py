@@ -11,14 +11,13 @@ RATIOS = (16, 32, 64)
 TEACHERS = {"compact": "neft", "edge": "hybrid"}
 FAVOUR = "--favour-strong 0.75"
 FINISH = f"--batch 128 --learning-rate 0.003 {FAVOUR}"
+# Where a teacher has a further stage, which its students do not wait for.
+TEACHING_STAGES = {
+    "hybrid-16": "hybrid-16-start",
+    "hybrid-64": "hybrid-64-start",
+}
 ABLATION_SAMPLES = 100_000
 HELPED, HARMED = "edge-64", "edge-16"  # by the paper's weights; their ablations look closer
-# These fill the time that the `neft` of the same ratio took on the same core.
-BASELINE_SAMPLES = {
-    "csinet": {16: 1_080_000, 32: 1_720_000, 64: 2_460_000},
-    "extendnlnet": {16: 510_000, 32: 720_000, 64: 1_010_000},
-    "crnet": {16: 680_000},
-}
 PILOT_SAMPLES = {"csinet": 80_000, "extendnlnet": 40_000, "crnet": 60_000}
 
 
@@ -31,6 +30,7 @@ class Run:
     samples: int
     teacher: str | None = None
     init: str | None = None
+    aligned: bool = False
     role: Literal["model", "stage", "ablation", "pilot"] = "model"  # only a model's weights ship
 
     @property
@@ -41,7 +41,7 @@ class Run:
     def arguments(self) -> list[str]:
         """The command, run in the folder that holds all the runs."""
         arguments = ["train", self.architecture, *(["--ratio", str(self.ratio)] if self.ratio else [])]
-        arguments += [*self.options.split(), "--samples", str(self.samples)]
+        arguments += ["--aligned"] * self.aligned + [*self.options.split(), "--samples", str(self.samples)]
         for option, name in (("--teacher", self.teacher), ("--init", self.init)):
             arguments += [option, f"./{name}"] if name else []
         return [*arguments, "-o", self.name]
@@ -51,54 +51,69 @@ def _model(architecture: str, ratio: int, samples: int, options: str = "") -> Ru
     return Run(f"{architecture}-{ratio}", architecture, ratio, options, samples)
 
 
+def _teacher(student: str, ratio: int) -> str:
+    name = f"{TEACHERS[student]}-{ratio}"
+    return TEACHING_STAGES.get(name, name)
+
+
 def _student(architecture: str, ratio: int, samples: int, options: str) -> Run:
-    teacher = f"{TEACHERS[architecture]}-{ratio}"
+    teacher = _teacher(architecture, ratio)
     return replace(_model(architecture, ratio, samples, options), teacher=teacher, init=teacher)
 
 
-def _in_stages(*stages: Run) -> Iterable[Run]:
-    """Each starts from the one before, and only the last ships."""
-    start = stages[0].init
-    for stage, part in zip(stages[:-1], ("start", "middle"), strict=False):
-        yield replace(stage, name=f"{stage.name}-{part}", init=start, role="stage")
-        start = f"{stage.name}-{part}"
-    yield replace(stages[-1], init=start)
+def _finished(*stages: Run, finish: list[int]) -> Iterable[Run]:
+    """The stages, then a finishing one for each count of samples. Each starts from the one before."""
+    first = stages[0]
+    *early, last = *stages, *(replace(first, options=FINISH, samples=n, teacher=None) for n in finish)
+    start = first.init
+    for number, stage in enumerate(early, 1):
+        name = f"{first.name}-stage-{number}" if number > 1 else f"{first.name}-start"
+        yield replace(stage, name=name, init=start, role="stage")
+        start = name
+    yield replace(last, init=start)
 
 
 MODELS = [
     _model("neft", 16, 1_000_000),
     _model("neft", 32, 1_500_000),
-    *_in_stages(_model("neft", 64, 2_500_000, "--batch 256"), _model("neft", 64, 400_000, FINISH)),
-    _model("hybrid", 16, 1_100_000),
-    *_in_stages(_model("hybrid", 32, 650_000), _model("hybrid", 32, 500_000, "--learning-rate 0.003")),
-    _model("hybrid", 64, 2_000_000, "--batch 256"),
-    _student("compact", 16, 750_000, "--learning-rate 0.004"),
+    *_finished(_model("neft", 64, 2_500_000, "--batch 256"), finish=[400_000]),
+    *_finished(_model("hybrid", 16, 1_100_000), finish=[900_000]),
+    *_finished(
+        _model("hybrid", 32, 650_000),
+        _model("hybrid", 32, 500_000, "--learning-rate 0.003"),
+        finish=[],
+    ),
+    *_finished(_model("hybrid", 64, 2_000_000, "--batch 256"), finish=[1_500_000]),
+    *_finished(_student("compact", 16, 750_000, "--learning-rate 0.004"), finish=[1_200_000]),
     _student("compact", 32, 400_000, "--learning-rate 0.004"),
-    _student("compact", 64, 1_000_000, f"--learning-rate 0.005 {FAVOUR}"),
-    *_in_stages(
+    *_finished(_student("compact", 64, 1_000_000, f"--learning-rate 0.005 {FAVOUR}"), finish=[]),
+    *_finished(
         _student("edge", 16, 400_000, "--learning-rate 0.004"),
         _student("edge", 16, 400_000, "--learning-rate 0.003"),
-        _model("edge", 16, 400_000, FINISH),
+        finish=[400_000, 2_400_000],
     ),
-    *_in_stages(
-        _student("edge", 32, 1_200_000, "--batch 256 --learning-rate 0.004"),
-        _model("edge", 32, 400_000, FINISH),
-    ),
-    _student("edge", 64, 1_000_000, "--batch 256 --learning-rate 0.004"),
-    Run("neft-aligned-64", "neft", 64, "--aligned --learning-rate 0.003", 150_000),
-    Run("edge-aligned-64", "edge", 64, "--aligned --learning-rate 0.003", 150_000),
-    Run("edge-64bit", "edge", None, "--aligned --bits 64 --learning-rate 0.004", 100_000),
+    *_finished(_student("edge", 32, 1_200_000, "--batch 256 --learning-rate 0.004"), finish=[400_000]),
+    *_finished(_student("edge", 64, 1_000_000, "--batch 256 --learning-rate 0.004"), finish=[1_800_000]),
+    Run("neft-aligned-64", "neft", 64, "--learning-rate 0.003", 150_000, aligned=True),
+    Run("edge-aligned-64", "edge", 64, "--learning-rate 0.003", 150_000, aligned=True),
+    Run("edge-64bit", "edge", None, "--bits 64 --learning-rate 0.004", 100_000, aligned=True),
 ]
-
-
-def _baselines() -> Iterable[Run]:
-    """All take the `fast` recipe, which wins each pair of pilots."""
-    for architecture, budgets in BASELINE_SAMPLES.items():
-        for ratio, samples in budgets.items():  # compiling slows CRNet
-            yield _model(architecture, ratio, samples, "--no-compile" * (architecture == "crnet"))
-        for recipe in ("fast", "adam"):
-            pilot = _model(architecture, 16, PILOT_SAMPLES[architecture], f"--recipe {recipe}")
-            yield replace(pilot, name=f"{pilot.name}-pilot-{recipe}", role="pilot")
+# Each fills the time that the `neft` of its ratio took on the same core, and is finished if that one is.
+# All take the `fast` recipe, which wins each pair of pilots.
+BASELINES = [
+    _model("csinet", 16, 1_080_000),
+    _model("csinet", 32, 1_720_000),
+    *_finished(_model("csinet", 64, 2_150_000), finish=[400_000]),
+    _model("extendnlnet", 16, 510_000),
+    _model("extendnlnet", 32, 755_000),
+    *_finished(_model("extendnlnet", 64, 900_000), finish=[170_000]),
+    _model("crnet", 16, 680_000, "--no-compile"),  # compiling slows it
+]
+PILOTS = [
+    Run(f"{architecture}-16-pilot-{recipe}", architecture, 16, f"--recipe {recipe}", samples, role="pilot")
+    for architecture, samples in PILOT_SAMPLES.items()
+    for recipe in ("fast", "adam")
+]
 
 
 def _ablations(student: str, ratio: int) -> Iterable[Run]:
@@ -112,12 +127,12 @@ def _ablations(student: str, ratio: int) -> Iterable[Run]:
     if model.name == HELPED:
         kinds |= {f"{kind}-seed-{n}": f"--seed {n}" for kind in ("full", "no-teacher") for n in (1, 2)}
     for kind, options in kinds.items():
-        teacher = None if "no-teacher" in kind else f"{TEACHERS[student]}-{ratio}"
+        teacher = None if "no-teacher" in kind else _teacher(student, ratio)
         yield replace(model, name=f"{model.name}-{kind}", options=f"{FAVOUR} {options}", teacher=teacher)
 
 
 ABLATIONS = [run for student in TEACHERS for ratio in RATIOS for run in _ablations(student, ratio)]
-RUNS = {run.name: run for run in (*MODELS, *_baselines(), *ABLATIONS)}
+RUNS = {run.name: run for run in (*MODELS, *BASELINES, *PILOTS, *ABLATIONS)}
 
 
 def select(patterns: Sequence[str], budget: float = 1) -> list[Run]:

@@ -35,7 +35,7 @@ def source(name: str, folder: Path | None) -> catalog.Entry | None:
 
 
 def gather(runs: Sequence[Run], folder: Path | None, progress: Progress | None = None) -> dict[str, Result]:
-    """Runs with weights are scored afresh. The others give what was recorded of them, if anything was."""
+    """Runs with weights are scored afresh. The others give what was recorded of them."""
     recorded = {} if folder else json.loads(RECORDED.read_bytes())
     test = scenario("paper").splits().test.sample(TEST_CHANNELS)
     entries = {run.name: source(run.name, folder) for run in runs}
@@ -47,7 +47,7 @@ def gather(runs: Sequence[Run], folder: Path | None, progress: Progress | None =
             history = read_history(folder / name / HISTORY_NAME) if folder else recorded[name]["history"]
             facts = {key: training[key] for key in ("cost", "samples", "cpu_seconds")}
             results[name] = Result(scores.bits, scores.nmse_db, scores.rho, history=history, **facts)
-        elif name in recorded:
+        else:
             results[name] = Result(**recorded[name])
     return results
 
