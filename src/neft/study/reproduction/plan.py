@@ -14,6 +14,7 @@ FINISH = f"--batch 128 --learning-rate 0.003 {FAVOUR}"
 # Where a teacher has a further stage, which its students do not wait for.
 TEACHING_STAGES = {
     "hybrid-16": "hybrid-16-start",
+    "hybrid-32": "hybrid-32-stage-2",
     "hybrid-64": "hybrid-64-start",
 }
 ABLATION_SAMPLES = 100_000
@@ -81,18 +82,20 @@ MODELS = [
     *_finished(
         _model("hybrid", 32, 650_000),
         _model("hybrid", 32, 500_000, "--learning-rate 0.003"),
-        finish=[],
+        finish=[2_000_000],
     ),
     *_finished(_model("hybrid", 64, 2_000_000, "--batch 256"), finish=[1_500_000]),
     *_finished(_student("compact", 16, 750_000, "--learning-rate 0.004"), finish=[1_200_000]),
     _student("compact", 32, 400_000, "--learning-rate 0.004"),
-    *_finished(_student("compact", 64, 1_000_000, f"--learning-rate 0.005 {FAVOUR}"), finish=[]),
+    *_finished(_student("compact", 64, 1_000_000, f"--learning-rate 0.005 {FAVOUR}"), finish=[1_800_000]),
     *_finished(
         _student("edge", 16, 400_000, "--learning-rate 0.004"),
         _student("edge", 16, 400_000, "--learning-rate 0.003"),
         finish=[400_000, 2_400_000],
     ),
-    *_finished(_student("edge", 32, 1_200_000, "--batch 256 --learning-rate 0.004"), finish=[400_000]),
+    *_finished(
+        _student("edge", 32, 1_200_000, "--batch 256 --learning-rate 0.004"), finish=[400_000, 2_600_000]
+    ),
     *_finished(_student("edge", 64, 1_000_000, "--batch 256 --learning-rate 0.004"), finish=[1_800_000]),
     Run("neft-aligned-64", "neft", 64, "--learning-rate 0.003", 150_000, aligned=True),
     Run("edge-aligned-64", "edge", 64, "--learning-rate 0.003", 150_000, aligned=True),
