@@ -43,7 +43,9 @@ def test_each_baseline_had_the_time_of_its_neft_and_its_better_recipe():
     def seconds(name):
         return sum(recorded[stage.name]["cpu_seconds"] for stage in select([name]))
 
-    for run in [run for run in BASELINES if run.role == "model"]:
+    baselines = [run for run in BASELINES if run.role == "model"]
+    assert baselines
+    for run in baselines:
         assert seconds(run.name) > 0.95 * seconds(f"neft-{run.ratio}")
         pilots = {name: recorded[f"{run.architecture}-16-pilot-{name}"] for name in ("fast", "adam")}
         best = min(pilots, key=lambda name: pilots[name]["history"][-1]["validation_nmse_db"])
