@@ -3,10 +3,13 @@
 import importlib
 import sys
 
+import numpy as np
+import pytest
 from numba.core import event
 
 from neft import kernels
 from neft.cores import in_threads
+from neft.kernels import times
 
 CALLEE = """
 from typing import NamedTuple
@@ -83,3 +86,13 @@ def test_threads_cover_every_row_once(monkeypatch):
     done = []
     in_threads(lambda rows: done.extend(range(rows.start, rows.stop)), 101, 10**5)
     assert sorted(done) == list(range(101))
+
+
+@pytest.mark.parametrize("left", [np.complex64(1.5 - 2j), np.float32(3), 0.1 + 0.7j])
+def test_times_is_the_product_in_the_precision_of_its_factors(left):
+    right, product = np.complex64(0.25 + 3j), kernels.kernel(_product)
+    assert product(left, right) == (pytest.approx(left * right), type(left) is not complex)
+
+
+def _product(left, right):
+    return times(left, right), isinstance(times(left, right).real, np.float32)

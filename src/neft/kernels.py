@@ -155,3 +155,19 @@ class _Compiling(event.Listener):
 _FUNCTIONS: set[Callable[..., Any]] = set()
 LISTENER = _Compiling()
 event.register("numba:compile", LISTENER)
+
+
+@kernel
+def times(left: complex, right: complex) -> complex:
+    """The product, for inner loops. Either may be real.
+
+    From Python 3.14, Numba's complex `*` calls out to recover infinities, so its loop cannot vectorise.
+    """
+    return complex(
+        left.real * right.real - left.imag * right.imag, left.real * right.imag + left.imag * right.real
+    )
+
+
+@kernel
+def power(value: complex) -> float:
+    return value.real * value.real + value.imag * value.imag

@@ -14,7 +14,7 @@ from neft.channels.simulation.definition import Definition, Region
 from neft.channels.simulation.drawn import DrawnChannels, bearings
 from neft.channels.simulation.streams import gaussian, uniform
 from neft.channels.wave import phasor, wavefront
-from neft.kernels import kernel
+from neft.kernels import kernel, times
 
 
 @dataclass(frozen=True)
@@ -165,4 +165,4 @@ def _add_waves(
         for tone in range(len(ratios)):
             written = channels[row, tone, rx, first_tx:]
             for tx in range(len(x)):
-                written[tx] = complex(real[tone, tx], imag[tone, tx]) * own_errors[tx]
+                written[tx] = times(complex(real[tone, tx], imag[tone, tx]), own_errors[tx])

@@ -16,7 +16,7 @@ from neft.codecs.beamspace.crowds import (
 from neft.codecs.beamspace.lattice import Lattice
 from neft.codecs.beamspace.overlaps import Overlaps
 from neft.codecs.beamspace.rings import RINGS, phase_count, ring_point
-from neft.kernels import kernel
+from neft.kernels import kernel, times
 
 ANY_COUNT = -1
 _ABSURD = 100.0  # for a gain's power, in a channel of unit norm: the neglected overlaps have run away
@@ -172,13 +172,13 @@ def _seat(board: Board, terms: Terms, keep: bool, atom: int, line: int, cell: in
     where, reach = _coordinates(lattice, line), (lattice.cells_per_bin + 1) // 3
     for near in range(overlaps.movable):
         there = _moved(lattice, overlaps, where, near)
-        own, table, placing = old * overlaps.weights[near], overlaps.offsets[near, 4], np.nan
+        own, table, placing = times(old, overlaps.weights[near]), overlaps.offsets[near, 4], np.nan
         for move in range(2 * reach + 1 if there >= 0 else 0):
             shift = (move + 1) // 2 if move % 2 else -(move // 2)
             at = cell + shift + cells * ((cell + shift < 0) - (cell + shift >= cells))
             of = along.shape[2] // 2 - 1 + 2 * shift
             gain = complex(match[there, 2 * at], match[there, 2 * at + 1])
-            gain += own * complex(along[table, 0, of], along[table, 0, of + 1])
+            gain += times(own, complex(along[table, 0, of], along[table, 0, of + 1]))
             power = gain.real**2 + gain.imag**2
             if (
                 crowds.taken[there, at]
@@ -246,7 +246,7 @@ def _subtract(board: Board, line: int, cell: int, gain: complex) -> None:
     )
     for near in range(len(offsets)):
         there = _moved(lattice, overlaps, where, near)
-        scaled, length = gain * overlaps.weights[near], offsets[near, 3] if there >= 0 else 0
+        scaled, length = times(gain, overlaps.weights[near]), offsets[near, 3] if there >= 0 else 0
         # Unsigned indices let the loop vectorise.
         other, table = np.uint64(there), np.uint64(offsets[near, 4])
         real, imaginary = np.float32(scaled.real), np.float32(scaled.imag)

@@ -4,12 +4,7 @@ import math
 
 import numpy as np
 
-from neft.kernels import kernel
-
-
-@kernel
-def power(value: complex) -> float:
-    return value.real * value.real + value.imag * value.imag
+from neft.kernels import kernel, times
 
 
 @kernel
@@ -37,7 +32,7 @@ def add_scaled(target: np.ndarray, factor: complex, source: np.ndarray) -> None:
     """target += factor·source, for complex64 vectors."""
     single = np.complex64(factor)
     for at in range(len(target)):
-        target[at] += single * source[at]
+        target[at] += times(single, source[at])
 
 
 @kernel
@@ -57,10 +52,10 @@ def eliminate(matrix: np.ndarray, steps: int) -> None:
         if not matrix[pivot, pivot].real > 1e-30:  # rounding has left nothing: freeze this unknown
             matrix[pivot, pivot] = 1e30
         for row in range(pivot + 1, len(matrix)):
-            factor = matrix[pivot, row].conjugate() * (1 / matrix[pivot, pivot].real)
+            factor = times(matrix[pivot, row].conjugate(), 1 / matrix[pivot, pivot].real)
             target, source = matrix[row, row:], matrix[pivot, row:]
             for at in range(len(target)):
-                target[at] -= factor * source[at]
+                target[at] -= times(factor, source[at])
 
 
 @kernel
@@ -68,7 +63,7 @@ def carried(factored: np.ndarray, row: int, later: np.ndarray) -> complex:
     """What the unknowns after `row` take from it, in a matrix that `eliminate` has been through."""
     total = 0j
     for at in range(row + 1, len(factored)):
-        total += factored[row, at] * later[at]
+        total += times(factored[row, at], later[at])
     return total * (1 / factored[row, row].real)
 
 
@@ -78,7 +73,7 @@ def solve(factored: np.ndarray, vector: np.ndarray) -> None:
     for pivot in range(len(factored)):
         vector[pivot] *= 1 / factored[pivot, pivot].real
         for row in range(pivot + 1, len(factored)):
-            vector[row] -= factored[pivot, row].conjugate() * vector[pivot]
+            vector[row] -= times(factored[pivot, row].conjugate(), vector[pivot])
     for row in range(len(factored) - 1, -1, -1):
         vector[row] -= carried(factored, row, vector)
 
@@ -96,5 +91,5 @@ def inverse_fft(rows: np.ndarray) -> None:
             for row in range(offset, len(rows), 2 * half):
                 upper, lower = rows[row], rows[row + half]
                 for at in range(len(upper)):
-                    upper[at], lower[at] = upper[at] + lower[at], (upper[at] - lower[at]) * twiddle
+                    upper[at], lower[at] = upper[at] + lower[at], times(upper[at] - lower[at], twiddle)
         half //= 2

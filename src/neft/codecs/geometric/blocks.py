@@ -24,7 +24,7 @@ from neft.codecs.geometric.pursuit import pursue
 from neft.codecs.geometric.quantise import round_paths
 from neft.codecs.geometric.search import Search
 from neft.codecs.geometric.waves import shine_band, trace
-from neft.kernels import borrowed, kernel
+from neft.kernels import borrowed, kernel, times
 
 # A little inside the range, so that rounding to float32 stays within it.
 FAINTEST, LOUDEST = QUANTISED_MAGNITUDES[0] * 1.00001, QUANTISED_MAGNITUDES[1] * 0.99999
@@ -128,10 +128,10 @@ def _finish(channel: np.ndarray, aperture: Aperture, calibration: np.ndarray, sc
         for first in range(0, channel.shape[1], elements):
             row = channel[branch, first : first + elements]
             for at in range(elements):
-                row[at] *= gains[at]
+                row[at] = times(row[at], gains[at])
             energy += dot(row, row).real
     magnitude = math.sqrt(energy / channel.size)
     wanted = min(max(magnitude * scale, FAINTEST), LOUDEST)
     factor = np.float32(wanted / magnitude if magnitude > 1e-15 else 0)  # the gains can all be zero
     for at in range(channel.size):
-        channel.flat[at] *= factor
+        channel.flat[at] = times(channel.flat[at], factor)

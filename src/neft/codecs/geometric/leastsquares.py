@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import add_scaled, copy, dot, eliminate, power, solve, turn
+from neft.codecs.geometric.algebra import add_scaled, copy, dot, eliminate, solve, turn
 from neft.codecs.geometric.aperture import Aperture
 from neft.codecs.geometric.paths import PATH, Record, centre, new_record, record_type
 from neft.codecs.geometric.waves import by_curvature, by_direction, shine, shine_band, trace
-from neft.kernels import kernel
+from neft.kernels import kernel, power, times
 
 RIDGE = 2e-6  # above the rounding of float32 sums, so that two like paths cannot take huge, opposed gains
 
@@ -179,10 +179,10 @@ def hessian(fit: Fit, stiffness: float) -> np.ndarray:
         for right in range(left, count):
             gains = 0j
             for branch in range(len(fit.gains)):
-                gains += fit.gains[branch, left].conjugate() * fit.gains[branch, right]
+                gains += times(fit.gains[branch, left].conjugate(), fit.gains[branch, right])
             for row in range(left * each, (left + 1) * each):
                 for column in range(max(row, right * each), (right + 1) * each):
-                    matrix[row, column] = (gains * gram[count + row, count + column]).real
+                    matrix[row, column] = times(gains, gram[count + row, count + column]).real
     return matrix
 
 
@@ -206,7 +206,7 @@ def _derivative_overlaps(fit: Fit) -> np.ndarray:
                 for second in range(first if left == right else 0, 1 + each):
                     column = count + right * each + second - 1 if second else right
                     value = dot(one, fit.slopes[right, second % spatial, start:stop])
-                    value *= moments[by_delay + second // spatial] * (-1 if by_delay else 1)
+                    value = times(-value if by_delay else value, moments[by_delay + second // spatial])
                     gram[row, column], gram[column, row] = value, value.conjugate()
     return gram
 
@@ -219,7 +219,8 @@ def _band_moments(band: np.ndarray, delay: float) -> tuple[complex, complex, com
     for at in range(len(band)):
         if at and band[at] - band[at - 1] > 1:
             value = turn(delay * band[at])
-        rate = -2j * math.pi * band[at]
-        total, slope, curve = total + value, slope + value * rate, curve + value * rate * rate
-        value *= rotor
+        rate = complex(0, -2 * math.pi * band[at])
+        rising = times(value, rate)
+        total, slope, curve = total + value, slope + rising, curve + times(rising, rate)
+        value = times(value, rotor)
     return total, slope, curve

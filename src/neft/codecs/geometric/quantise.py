@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from neft.codecs.entropy.rangecoder import overflowed, start_measuring
-from neft.codecs.geometric.algebra import carried, eliminate, power, turn
+from neft.codecs.geometric.algebra import carried, eliminate, turn
 from neft.codecs.geometric.fields import (
     AMPLITUDE,
     PHASE,
@@ -24,7 +24,7 @@ from neft.codecs.geometric.leastsquares import Fit, hessian, overlaps, settle, s
 from neft.codecs.geometric.outline import GAINS, Message, bins, code_outline
 from neft.codecs.geometric.paths import Record
 from neft.codecs.geometric.priors import BEND, DELAY, DROPS, LEVELS, RADIANS, SPLIT, UNIT_LEVEL, U
-from neft.kernels import kernel
+from neft.kernels import kernel, power
 
 STIFFNESS = 0.02  # how firmly gains and geometry are held near their bins while they make up for rounding
 PRICE_ROUNDS = 4  # whether gains go free depends on the price of a bit, and that on them

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import add_scaled, dot, eliminate, power, solve
+from neft.codecs.geometric.algebra import add_scaled, dot, eliminate, solve
 from neft.codecs.geometric.aperture import MAX_BANDWIDTH, Aperture, Point
 from neft.codecs.geometric.leastsquares import (
     RIDGE,
@@ -19,7 +19,7 @@ from neft.codecs.geometric.leastsquares import (
 )
 from neft.codecs.geometric.paths import Record, centre, confine, set_span
 from neft.codecs.geometric.waves import shine_band, trace
-from neft.kernels import kernel
+from neft.kernels import kernel, power, times
 
 FAINT = 1e-9  # an error with this share of the energy may be only rounding
 PASSES = 4
@@ -173,7 +173,7 @@ def _matches(fit: Fit, atom: np.ndarray, index: int) -> tuple[np.ndarray, np.nda
         for branch in range(len(fit.gains)):
             gain, residual = np.complex64(fit.gains[branch, index]), fit.residual[branch, first:]
             for at in range(elements):
-                match[at] = (gain * wave[at]).conjugate() * residual[at]
+                match[at] = times(times(gain, wave[at]).conjugate(), residual[at])
                 plain[at] += match[at]
             if band[subcarrier]:
                 add_scaled(weighted, complex(band[subcarrier]), match)
@@ -190,7 +190,7 @@ def _gradient(fit: Fit) -> np.ndarray:
         plain, weighted = _matches(fit, fit.atoms[index], index)
         wave, match = fit.slopes[index, 0, start:stop], plain[start:stop]
         for at in range(len(wave)):
-            match[at] *= wave[at] * (np.float32(1) / power(wave[at]))
+            match[at] = times(match[at], times(wave[at], np.float32(1) / power(wave[at])))
         for unknown in range(1 + aperture.dimensions):
             downhill[index * each + unknown] = dot(fit.slopes[index, 1 + unknown, start:stop], match).real
         if aperture.subcarriers > 1:

@@ -9,7 +9,7 @@ from neft.channels.wave import phasor
 from neft.codecs.geometric.aperture import Aperture, Point
 from neft.codecs.geometric.paths import Record, sharpest
 from neft.codecs.geometric.waves import Rays, bending
-from neft.kernels import kernel
+from neft.kernels import kernel, times
 
 SCAN_STEP = 0.5  # radians, root mean square over the window
 MOST_STEPS = 12  # each way
@@ -102,7 +102,7 @@ def _scan(turned: np.ndarray, rates: np.ndarray, sweep: Sweep) -> float:
     shift = _summit(_heights(turned, rotors, sweep.steps), sweep)
     _phasors(rates, -shift, rotors)
     for at in range(len(turned)):
-        turned[at] *= rotors[at]
+        turned[at] = times(turned[at], rotors[at])
     return shift
 
 

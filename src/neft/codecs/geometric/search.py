@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from neft.codecs.geometric.algebra import add_scaled, inverse_fft, power
+from neft.codecs.geometric.algebra import add_scaled, inverse_fft
 from neft.codecs.geometric.leastsquares import Fit
 from neft.codecs.geometric.paths import PATH, Record, assign, centre, confine, move_origin, new_record
 from neft.codecs.geometric.scans import Window, line_up
 from neft.codecs.geometric.tiles import Tiles
 from neft.codecs.geometric.waves import shine, trace
-from neft.kernels import kernel
+from neft.kernels import kernel, power, times
 
 CANDIDATES = 4  # tiles to follow a beam from; twice as many where tiles differ, as some then see poorly
 DOMINANT = 0.8  # a path with this share of the power can be followed on a few of the elements
@@ -166,7 +166,7 @@ def _demodulate(fit: Fit, window: Window) -> tuple[np.ndarray, float]:
         for branch in range(branches):
             sums, values = turned[branch], fit.residual[branch, subcarrier * fit.aperture.points.shape[1] :]
             for at in range(len(members)):
-                sums[at] += wave[at].conjugate() * values[members[at]]
+                sums[at] += times(wave[at].conjugate(), values[members[at]])
                 total += power(values[members[at]])
     if branches == 1:
         return turned[0], total
@@ -179,5 +179,5 @@ def _demodulate(fit: Fit, window: Window) -> tuple[np.ndarray, float]:
         add_scaled(combined, gain.conjugate(), turned[branch])
         norm += power(gain)
     for at in range(len(members)):
-        combined[at] *= 1 / math.sqrt(norm)
+        combined[at] = times(combined[at], 1 / math.sqrt(norm))
     return combined, total

@@ -8,7 +8,7 @@ import numpy as np
 from neft.channels.wave import phasor, wavefront
 from neft.codecs.geometric.aperture import Aperture, Point
 from neft.codecs.geometric.paths import Record
-from neft.kernels import kernel
+from neft.kernels import kernel, times
 
 
 class Rays(NamedTuple):
@@ -72,7 +72,7 @@ def by_curvature(rays: Rays, curvature: float, is_flat: bool, wave: np.ndarray, 
     for at in range(len(wave)):
         swell = falling * (alongs[at] - curvature * squares[at]) * tapers[at] * tapers[at]
         rate = -2 * math.pi * bending(offsets[at], tapers[at], squares[at])
-        slope[at] = wave[at] * complex(np.float32(swell), np.float32(rate))
+        slope[at] = times(wave[at], complex(np.float32(swell), np.float32(rate)))
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from neft.channels.layout import Layout
 from neft.codecs.tracking.digits import Reader, Writer
 from neft.codecs.tracking.grid import Grid
-from neft.kernels import kernel
+from neft.kernels import kernel, power, times
 
 GROUP = 8
 MOST_ATOMS = 256
@@ -121,7 +121,7 @@ def _choose(
         best, bar, chosen, places[atom] = -1.0, np.float32(-1), 0, -1
         for place in range(len(flat)):
             match = flat[place]
-            if match.real * match.real + match.imag * match.imag > bar and not _holds(places, place):
+            if power(match) > bar and not _holds(places, place):
                 for phase in range(len(turns)):
                     gain = match.real * turns[phase].real + match.imag * turns[phase].imag
                     if gain > best:
@@ -151,4 +151,4 @@ def _add(matches: np.ndarray, overlaps: np.ndarray, place: int, gain: complex) -
                 source = overlaps[t - turn, d - delay, u - up]
                 if abs(source[0].real) + abs(source[0].imag) > 1e-5:  # most are orthogonal
                     for a in range(acrosses):
-                        matches[layer, t, d, u, a] += gain * source[acrosses + a - across]
+                        matches[layer, t, d, u, a] += times(gain, source[acrosses + a - across])

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from neft.codecs.tracking.grid import Grid, energy
-from neft.kernels import kernel
+from neft.kernels import kernel, times
 
 TAPS = 4
 FORGETTING = 0.85  # of what has been learnt, at each report
@@ -104,7 +104,7 @@ def _add_turns(past: np.ndarray, noise: float, keep: float, turns: np.ndarray, v
         turn, now, before = 0j, 0.0, 0.0
         for link in range(past.shape[1]):
             a, b = np.complex128(past[0, link, at]), np.complex128(past[1, link, at])
-            turn += a * b.conjugate()
+            turn += times(a, b.conjugate())
             now, before = now + a.real**2 + a.imag**2, before + b.real**2 + b.imag**2
         turns[0, at] = keep * turns[0, at] + turn.real
         turns[1, at] = keep * turns[1, at] + turn.imag
@@ -123,11 +123,11 @@ def _add_products(past: np.ndarray, keep: float, products: np.ndarray) -> None:
     for pair in range(len(_MIRRORED)):
         i, j, sums = _MIRRORED[pair, 0], _MIRRORED[pair, 1], products[pair]
         for at in range(len(sums)):
-            sums[at] *= np.float32(keep)
+            sums[at] = times(sums[at], np.float32(keep))
         for link in range(past.shape[1]):
             a, b, c, d = past[i, link], past[j, link], past[TAPS - j, link], past[TAPS - i, link]
             for at in range(len(sums)):
-                sums[at] += a[at].conjugate() * b[at] + c[at].conjugate() * d[at]
+                sums[at] += times(a[at].conjugate(), b[at]) + times(c[at].conjugate(), d[at])
 
 
 @kernel
@@ -166,10 +166,10 @@ def _solve(
             inverse = 1 / system[pivot, pivot].real
             for row in range(1, TAPS + 1):
                 if row != pivot:
-                    factor = system[row, pivot] * inverse
-                    system[row, 0] -= factor * system[pivot, 0]
+                    factor = times(system[row, pivot], inverse)
+                    system[row, 0] -= times(factor, system[pivot, 0])
                     for column in range(pivot + 1, TAPS + 1):
-                        system[row, column] -= factor * system[pivot, column]
+                        system[row, column] -= times(factor, system[pivot, column])
         for row in range(1, TAPS + 1):
             filters[row - 1, at] = system[row, 0] * (1 / system[row, row].real)
 
@@ -194,7 +194,7 @@ def _run(filters: np.ndarray, past: np.ndarray, ahead: int, predicted: np.ndarra
             for link in range(links):
                 value = np.complex64(0)
                 for tap in range(taps):
-                    value += filters[tap, at] * line[time - 1 - tap, link]
+                    value += times(filters[tap, at], line[time - 1 - tap, link])
                 line[time, link] = value
                 power += value.real**2 + value.imag**2
             if power > most:

@@ -5,7 +5,7 @@ Beams are [layer, row, subband] and bins [layer, row, delay]. `tones` [delay, su
 
 import numpy as np
 
-from neft.kernels import kernel
+from neft.kernels import kernel, power, times
 
 TINY = np.float32(1e-20)
 SHORT_ROW = 0.2  # of the mean length; it keeps a nearly empty subband from being pulled too far
@@ -22,7 +22,7 @@ def remove_earlier(beams: np.ndarray, units: np.ndarray, count: int) -> None:
         shares = overlaps(units[earlier], beams)
         for row in range(len(beams)):
             for subband in range(len(shares)):
-                beams[row, subband] -= shares[subband] * units[earlier, row, subband]
+                beams[row, subband] -= times(shares[subband], units[earlier, row, subband])
 
 
 @kernel
@@ -31,13 +31,8 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     sums = np.zeros(first.shape[1], np.complex64)
     for row in range(len(first)):
         for subband in range(len(sums)):
-            sums[subband] += first[row, subband].conjugate() * second[row, subband]
+            sums[subband] += times(first[row, subband].conjugate(), second[row, subband])
     return sums
-
-
-@kernel
-def power(value: complex) -> float:
-    return value.real * value.real + value.imag * value.imag
 
 
 @kernel
@@ -58,7 +53,7 @@ def unit_beams(bins: np.ndarray, tones: np.ndarray, orthogonal: bool) -> tuple[n
             squares[subband] = 1 / lengths[layer, subband]
         for row in range(rows):
             for subband in range(subbands):
-                beams[row, subband] *= squares[subband]
+                beams[row, subband] = times(beams[row, subband], squares[subband])
     return units, lengths
 
 
@@ -88,8 +83,8 @@ def aim(
             pulls[subband] *= stride
         for row in range(rows):
             for subband in range(subbands):
-                pulled = slopes[row, subband] * pulls[subband]
-                slopes[row, subband] = pulled - units[layer, row, subband] * pushes[subband]
+                pulled = times(slopes[row, subband], pulls[subband])
+                slopes[row, subband] = pulled - times(units[layer, row, subband], pushes[subband])
         np.dot(slopes, analysis.T, steps[layer])
         weights[layer], total = score / (subbands * length * length), total + score
     return steps, weights, total

@@ -10,10 +10,10 @@ import numpy as np
 
 from neft.codecs.beamspace.network import UNIT, Network
 from neft.codecs.beamspace.precoders import model, planning
-from neft.codecs.beamspace.precoders.planning import TINY, overlaps, power
+from neft.codecs.beamspace.precoders.planning import TINY, overlaps
 from neft.codecs.beamspace.precoders.rings import FIRST_RADIUS, LAST_RING, POINTS, TURN, angle_of, value_of
 from neft.codecs.beamspace.precoders.scan import DITHER, ITSELF, LEFT, RING
-from neft.kernels import kernel
+from neft.kernels import kernel, power, times
 
 PRICES = 2.0 ** np.arange(3.5, -2.6, -0.5)  # of a bit, over the draft's price
 NUDGE_WORTH, NUDGED_BITS = 0.55, 7.0  # what each of the first few bits that are left over still buys
@@ -238,7 +238,7 @@ def _set_probe(probe: np.ndarray, tone: np.ndarray, true: np.ndarray, earlier: n
         for layer in range(len(earlier)):
             share -= power(earlier[layer, row, subband])
         probe[_TONE, subband], probe[_GROWTH, subband] = tone[subband], share * power(tone[subband])
-        probe[_MATCH, subband] = true[row, subband].conjugate() * tone[subband]
+        probe[_MATCH, subband] = times(true[row, subband].conjugate(), tone[subband])
 
 
 @kernel
@@ -247,11 +247,9 @@ def _newton(beams: np.ndarray, row: int, probe: np.ndarray) -> tuple[np.complex6
     slope, curvature = np.complex64(0), TINY
     for subband in range(probe.shape[1]):
         inverse = np.float32(1) / (beams[_SQUARE, subband].real + TINY)
-        pull, along = (
-            beams[_OVERLAP, subband] * inverse,
-            probe[_TONE, subband].conjugate() * beams[row, subband],
-        )
-        slope += pull * probe[_MATCH, subband].conjugate() - power(pull) * along
+        pull = times(beams[_OVERLAP, subband], inverse)
+        along = times(probe[_TONE, subband].conjugate(), beams[row, subband])
+        slope += times(pull, probe[_MATCH, subband].conjugate()) - times(power(pull), along)
         free = probe[_GROWTH, subband].real - power(along) * inverse
         curvature += power(pull) * max(free, np.float32(0.1) * power(probe[_TONE, subband]))
     return slope * (1 / curvature), power(slope) / (curvature * probe.shape[1])
@@ -264,7 +262,7 @@ def _gain(beams: np.ndarray, row: int, probe: np.ndarray, change: complex) -> fl
         overlap, square = beams[_OVERLAP, subband], beams[_SQUARE, subband].real
         total -= power(overlap) / (square + SHORTEST)
         grown = _grown(square, beams[row, subband], probe[_TONE, subband], probe[_GROWTH, subband], step)
-        total += power(overlap + step * probe[_MATCH, subband]) / (grown + SHORTEST)
+        total += power(overlap + times(step, probe[_MATCH, subband])) / (grown + SHORTEST)
     return total / probe.shape[1]
 
 
@@ -274,15 +272,16 @@ def _move(beams: np.ndarray, row: int, probe: np.ndarray, earlier: np.ndarray, c
     for subband in range(probe.shape[1]):
         square, tone = beams[_SQUARE, subband].real, probe[_TONE, subband]
         beams[_SQUARE, subband] = _grown(square, beams[row, subband], tone, probe[_GROWTH, subband], step)
-        beams[_OVERLAP, subband] += step * probe[_MATCH, subband]
-        beams[row, subband] += step * tone
+        beams[_OVERLAP, subband] += times(step, probe[_MATCH, subband])
+        beams[row, subband] += times(step, tone)
         for layer in range(len(earlier)):
-            share = step * tone * earlier[layer, row, subband].conjugate()
+            share = times(times(step, tone), earlier[layer, row, subband].conjugate())
             for other in range(earlier.shape[1]):
-                beams[other, subband] -= share * earlier[layer, other, subband]
+                beams[other, subband] -= times(share, earlier[layer, other, subband])
 
 
 @kernel
 def _grown(square: float, entry: complex, tone: complex, growth: complex, step: complex) -> float:
     """A subband's squared length, after `step` times `tone` is added to one `entry`."""
-    return abs(square + np.float32(2) * (entry.conjugate() * step * tone).real + power(step) * growth.real)
+    along = times(times(entry.conjugate(), step), tone).real
+    return abs(square + np.float32(2) * along + power(step) * growth.real)
