@@ -35,6 +35,17 @@ def test_the_opposite_convention_is_noticed_on_a_very_wide_array():
     assert inspect(from_array(values.conj())).conjugate_fits_better
 
 
+@pytest.mark.parametrize("antennas", [64, 100, 200, 1024, 1500])
+def test_a_wave_is_found_at_every_curvature_under_stronger_noise(antennas):
+    rng, across = np.random.default_rng(0), (np.arange(antennas) - (antennas - 1) / 2) / 2
+    curvatures = np.linspace(4, min(antennas / 4, 255), 24)[:, None] * 2 / np.ptp(across) ** 2
+    waves = np.exp(1j * np.pi * (rng.uniform(-2, 2, (24, 1)) * across - curvatures * across**2))
+    noisy = waves + rng.standard_normal((24, 2 * antennas)).view(complex)
+    own, opposite = inspect(from_array(noisy)).to_json()["wave_shares"]
+    assert own == pytest.approx(1 / 3, abs=0.04)
+    assert opposite < own / 2
+
+
 def test_the_canyon_has_our_convention():
     own, opposite = inspect(samples.canyon()).to_json()["wave_shares"]
     assert own > 2 * opposite

@@ -10,6 +10,7 @@ from neft.channels.inspection.rows import array_rows
 FITTED_ROWS = 24
 FEWEST_ANTENNAS = 16  # across fewer, one wave fits anything by chance
 CURVATURES = 256  # each adds a quarter of a cycle at the array's ends
+_FEW_CURVATURES = 40  # so many are all tried
 _GLANCE_ROWS = 3
 _WIDEST = 4096  # wavelengths
 
@@ -74,14 +75,29 @@ def _strongest_vectors(channels: Channels, antennas: np.ndarray) -> np.ndarray:
 
 def _fit(vectors: np.ndarray, cells: np.ndarray, across: np.ndarray) -> Convention:
     """Each curvature is taken as a chirp, and an FFT along the array then tries every angle at once."""
-    from scipy.fft import fft  # several times quicker than NumPy's in single precision
+    from scipy.fft import fft, next_fast_len  # several times quicker than NumPy's in single precision
 
     aperture = max(float(np.ptp(across)), 2.0)
-    lines = np.zeros((2, len(vectors), 4 << int(cells[-1]).bit_length()), np.complex64)
-    best = np.zeros((2, len(vectors)))
-    for curvature in np.arange(min(int(aperture / 2) + 2, CURVATURES)) * 2 / aperture**2:
-        chirp = np.exp(1j * np.pi * curvature * across**2).astype(np.complex64)
-        lines[..., cells] = vectors * chirp, vectors.conj() * chirp
-        best = np.maximum(best, np.abs(fft(lines)).max(axis=2))
-    own, opposite = (best**2).mean(axis=1) / len(cells)
+    count, width = min(int(aperture / 2) + 2, CURVATURES), 4 * (int(cells[-1]) // 4 + 1)
+    lines, phases = np.zeros((2 * len(vectors), width), np.complex64), np.zeros(width, np.float32)
+    lines[:, cells] = np.vstack([vectors, vectors.conj()])
+    phases[cells] = 2 * np.pi * (across / aperture) ** 2  # of the least curvature
+
+    def power(curvatures: np.ndarray, parts: int, size: int) -> np.ndarray:
+        """[line]: that of each part's strongest beam, summed over the parts."""
+        distinct, places = np.unique(curvatures, return_inverse=True)
+        turns = distinct[:, None].astype(np.float32) * phases
+        flat = lines * (np.cos(turns) + 1j * np.sin(turns))[places]
+        return (np.abs(fft(flat.reshape(len(lines), parts, -1), size)).max(axis=2) ** 2).sum(axis=1)
+
+    # Half of the array tells curvatures apart a quarter as finely, so the search narrows as the parts widen.
+    stages = [parts for parts in (4, 2, 1) if count > _FEW_CURVATURES * parts]
+    tried = np.arange(0, count, 2 * stages[0] ** 2 if stages else 1)[:, None]  # [trial, line or all]
+    for parts in stages:
+        powers = [power(each, parts, next_fast_len(2 * width // parts)) for each in tried]
+        best = np.take_along_axis(tried, np.argmax(powers, axis=0)[None], axis=0)
+        tried = (best + np.arange(-2, 3)[:, None] * max(parts**2 // 2, 1)).clip(0, count - 1)
+    plane = np.zeros(1)  # both conventions get it, or the narrowing's luck could favour one in the far field
+    powers = [power(each, 1, 4 << int(cells[-1]).bit_length()) for each in (plane, *tried)]
+    own, opposite = np.max(powers, axis=0).reshape(2, -1).mean(axis=1) / len(cells)
     return Convention(float(own), float(opposite), len(vectors))
