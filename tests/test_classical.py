@@ -216,6 +216,17 @@ def test_pca_spends_its_bits_on_a_low_rank_site(most_complete, monkeypatch, tmp_
     assert error_db(PcaCodec(model, 64), values[200:]) < -40
 
 
+def test_pca_reads_a_large_site_about_once_and_forgets_none_of_it(monkeypatch):
+    for name, value in {"MOST_COMPLETE": 8, "MOST_COMPONENTS": 12, "SHARE": 100, "RUN": 100}.items():
+        monkeypatch.setattr(pca, name, value)
+    directions = gaussian(8, 40, seed=1)  # each share has one of its own
+    values = (gaussian(800, 1) * directions.repeat(100, axis=0)).astype(np.complex64)
+    calls, site = [], ArrayChannels(values)
+    model = fit_pca(site, site.sample(80), lambda *call: calls.append(call))
+    assert calls[-1] == (800 + 2 * 100 + 80,) * 2
+    assert error_db(PcaCodec(model, 256), values) < -30
+
+
 def test_pca_needs_some_channel_that_is_not_zero():
     with pytest.raises(NeftError, match="zero"):
         fit(np.zeros((10, 4), np.complex64))

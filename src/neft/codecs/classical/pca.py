@@ -1,6 +1,6 @@
 """Principal components of a site's channels, with bits shared out by reverse water-filling."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -18,7 +18,9 @@ from neft.modelfile import ModelFile
 
 MOST_COMPLETE = 2048  # channels of up to so many entries get a complete basis
 MOST_COMPONENTS, MOST_BASIS_ENTRIES = 1024, 2**23  # for larger ones
-POWER_PASSES = 3
+SHARE, MOST_SHARES = 4096, 8  # subspace iteration takes a step for each share of so many channels, or more
+RUN = 128  # a share is made of runs of neighbouring rows, which are far quicker to draw than scattered ones
+WARMING_STEPS = 2  # on the first share, before any channel is counted
 LEVELS_PER_BIT = 8  # spreads are stored as integers, so that every machine shares out the bits alike
 MOST_WIDTH = 18
 PLAN_BITS = 2
@@ -118,7 +120,8 @@ def fit_pca(
 
     entries = train.layout.entries
     complete = entries <= MOST_COMPLETE
-    done, total = 0, len(train) * (1 if complete else POWER_PASSES + 1) + len(validation)
+    steps = [train] if complete else _steps(train)
+    done, total = 0, sum(map(len, steps)) + len(validation)
 
     def read(channels: Channels) -> Iterator[np.ndarray]:
         nonlocal done
@@ -128,22 +131,18 @@ def fit_pca(
             if progress:
                 progress(done, total)
 
-    count = entries if complete else max(1, min(len(train), MOST_COMPONENTS, MOST_BASIS_ENTRIES // entries))
-    subspace = None if complete else _leading_subspace(lambda: read(train), count, entries)
-    moments = np.zeros((count, count), complex)
-    for shapes in read(train):
-        parts = shapes if subspace is None else shapes @ subspace.conj()
-        moments += parts.T @ parts.conj()
-    if not moments.any():
+    if complete:
+        powers, vectors = _all_components(read(train), entries)
+    else:
+        count = max(1, min(len(train), MOST_COMPONENTS, MOST_BASIS_ENTRIES // entries))
+        powers, vectors = _leading_components(map(read, steps), entries, count)
+    if not powers.any():
         raise NeftError(f"Every training channel of {train.name} is zero, so there is nothing to fit.")
-    powers, vectors = np.linalg.eigh(moments)
-    vectors = vectors[:, ::-1].astype(np.complex64)
-    vectors = vectors if subspace is None else subspace @ vectors
 
     held_out = sum(
         (np.abs(shapes @ vectors.conj()) ** 2).sum(axis=0, dtype=float) for shapes in read(validation)
     )
-    powers = isotonic_regression(held_out if np.any(held_out) else powers[::-1], increasing=False).x
+    powers = isotonic_regression(held_out if np.any(held_out) else powers, increasing=False).x
     spreads = np.sqrt(np.maximum(powers / powers.sum(), 1e-14) / 2)
     tensors = {
         "basis": as_pairs(np.ascontiguousarray(vectors.T)),
@@ -161,14 +160,37 @@ def _without_unused(channels: np.ndarray, layout: Layout) -> np.ndarray:
     return channels
 
 
-def _leading_subspace(read: Callable[[], Iterator[np.ndarray]], count: int, entries: int) -> np.ndarray:
-    """Orthonormal columns [entries, count] by subspace iteration, which never forms the covariance."""
-    from scipy.linalg import qr
+def _all_components(blocks: Iterable[np.ndarray], entries: int) -> tuple[np.ndarray, np.ndarray]:
+    """Falling powers, and their orthonormal columns [entries, entries]."""
+    moments = np.zeros((entries, entries), complex)
+    for shapes in blocks:
+        moments += shapes.T @ shapes.conj()
+    powers, vectors = np.linalg.eigh(moments)
+    return powers[::-1], vectors[:, ::-1].astype(np.complex64)
 
-    subspace = np.random.default_rng(0).standard_normal((entries, 2 * count), np.float32).view(np.complex64)
-    for _ in range(POWER_PASSES):
-        image = np.zeros_like(subspace)
-        for shapes in read():
-            image += shapes.T @ (shapes.conj() @ subspace)
-        subspace = qr(image, mode="economic")[0]
-    return subspace
+
+def _steps(train: Channels) -> list[Channels]:
+    """The channels of each step of `_leading_components`. Each share spans the whole set."""
+    count = min(-(-len(train) // SHARE), MOST_SHARES)
+    share_of_row = np.arange(len(train)) // RUN % count
+    shares = [train.take(share_of_row == share) for share in range(count)]
+    return shares[:1] * WARMING_STEPS + shares
+
+
+def _leading_components(
+    steps: Iterable[Iterable[np.ndarray]], entries: int, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first `count` of them, by subspace iteration, which never forms the covariance.
+
+    The components so far stand in for the channels of earlier steps, so that those are not read again.
+    """
+    from scipy.linalg import svd
+
+    vectors = np.random.default_rng(0).standard_normal((entries, 2 * count), np.float32).view(np.complex64)
+    powers = np.zeros(count, np.float32)
+    for step, blocks in enumerate(steps):
+        image = vectors * (powers * (step > WARMING_STEPS))
+        for shapes in blocks:
+            image += shapes.T @ (shapes.conj() @ vectors)
+        vectors, powers, _ = svd(image, full_matrices=False)
+    return powers, vectors
