@@ -76,6 +76,20 @@ def test_many_clean_paths_are_followed_past_the_first_search():
     assert error_db("auto", channels, 1536) < error_db("geometric", channels, 1535) + 0.2 < -30
 
 
+def test_searches_at_one_budget_serve_another():
+    channels, codec = clusters(4).astype(np.complex64), neft.load("geometric", 256, like=LIKE)
+    leads, smaller = codec.new_leads(4), codec.with_bits(96)
+    np.testing.assert_array_equal(codec.attempt(channels, leads=leads)[0], codec.encode_block(channels))
+
+    def error(most_paths, leads):
+        payloads = smaller.attempt(channels, most_paths, leads)[0]
+        return np.mean(rms(smaller.decode_block(payloads) - channels) ** 2)
+
+    assert error(8, leads) == pytest.approx(error(8, None), rel=0.01)
+    leads["path"]["delay"] += 0.5  # false leads are followed too, so no search is made
+    assert error(1, leads) > 1.2 * error(1, None)
+
+
 def test_a_line_of_sight_costs_no_search_for_beams(monkeypatch):
     monkeypatch.delattr(ChannelCoder, "write")
     channels = neft.simulate("paper", count=100)

@@ -60,10 +60,11 @@ class AutoPrecoders(PrecoderCodec):
             channels = (channels / np.where(magnitudes > 0, magnitudes, 1)).astype(np.complex64)
             if (given := are_precoders(channels)).any():
                 channels[given] = align_phases(channels[given])
-            paths, outcomes = self._paths.attempt(channels, FIRST_PATHS)
+            leads = self._paths.new_leads(len(channels))
+            paths, outcomes = self._paths.attempt(channels, FIRST_PATHS, leads)
             more = outcomes["cramped"] & (outcomes["unexplained"] < WORTH_MORE_PATHS)
             if more.any():
-                paths[more] = self._paths.encode_block(channels[more])
+                paths[more] = self._paths.attempt(channels[more], leads=leads[more])[0]
             rivals = self._as_paths.join(paths, paths[:, :0])
             better = _similarity(rows, self.decode_block(rivals)) > _similarity(
                 rows, self.decode_block(payloads)

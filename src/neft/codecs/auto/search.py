@@ -1,6 +1,7 @@
 """The encoder's choice of how to divide each payload.
 
-Paths are coded for real at every division that is tried. The beams are dear, so they are first estimated.
+Paths are coded for real at every division that is tried, which is cheap because the divisions share their
+searches. The beams are dear, so they are first estimated.
 """
 
 import math
@@ -29,7 +30,9 @@ def encode_channels(parts: Parts, frame: Frame, channels: np.ndarray) -> np.ndar
     payloads = np.zeros((len(channels), -(-frame.bits // 8)), np.uint8)
     open_rows = np.arange(len(channels))
     if frame.paths:
-        paths, outcomes = parts.paths_at(frame.paths.path_bits).attempt(channels, FIRST_PATHS)
+        codec = parts.paths_at(frame.paths.path_bits)
+        leads = codec.new_leads(len(channels))
+        paths, outcomes = codec.attempt(channels, FIRST_PATHS, leads)
         payloads = frame.paths.join(paths, paths[:, :0])
         open_rows = np.flatnonzero(~are_explained(outcomes))
 
@@ -37,7 +40,7 @@ def encode_channels(parts: Parts, frame: Frame, channels: np.ndarray) -> np.ndar
         for row in open_rows[some]:
             search = Search(parts, frame, channels[row])
             if frame.paths:
-                search.try_paths(paths[row], outcomes[row]["cramped"])
+                search.try_paths(paths[row], outcomes[row]["cramped"], leads[row : row + 1])
             payloads[row] = search.best_payload()
 
     if len(open_rows):
@@ -72,13 +75,15 @@ class Search:
         self.energy = self._energy(channel) or 1.0
         self.is_exhaustive = parts.effort == len(MIXES)
         self.drafts: dict[Division, Draft] = {}
+        self.leads: np.ndarray | None = None
 
-    def try_paths(self, first: np.ndarray, cramped: bool) -> None:
+    def try_paths(self, first: np.ndarray, cramped: bool, leads: np.ndarray) -> None:
         """Double the paths' bits for as long as they keep pace with the beams.
 
-        `first` is the first search's payload, on the whole budget, and `cramped` whether it was cut short.
+        `first` is the first search's payload, on the whole budget, `cramped` whether it was cut short, and
+        `leads` what it found.
         """
-        frame = self.frame
+        frame, self.leads = self.frame, leads
         assert frame.paths
         self._draft(frame.paths, first)
         doublings = frame.mixes if self.is_exhaustive else frame.mixes[::-2][::-1]
@@ -138,7 +143,7 @@ class Search:
             return self.drafts[division]
         if division.path_bits:
             codec = self.parts.paths_at(division.path_bits)
-            paths = codec.encode_block(self.channel[None])[0] if paths is None else paths
+            paths = codec.attempt(self.channel[None], leads=self.leads)[0][0] if paths is None else paths
             rest, unit = self.parts.rest(self.channel, codec.decode_block(paths[None])[0])
         else:
             paths, rest, unit = NO_BYTES, self.channel, 1.0

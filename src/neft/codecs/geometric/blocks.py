@@ -40,11 +40,11 @@ OUTCOME = record_type(
 
 @kernel
 def encode_rows(
-    channels: np.ndarray, fit: Fit, search: Search, message: Message, results: tuple[np.ndarray, np.ndarray]
+    channels: np.ndarray, fit: Fit, search: Search, message: Message, results: tuple[np.ndarray, ...]
 ) -> None:
-    """`results` are OUTCOME [sample], and payloads of zeros [sample, bytes]."""
+    """`results` are OUTCOME [sample], LEAD [sample, search], and payloads of zeros [sample, bytes]."""
     fit, search, message = borrowed(fit), borrowed(search), borrowed(message)
-    (outcomes, payloads), state = results, fit.state
+    (outcomes, leads, payloads), state = results, fit.state
     for sample in range(len(channels)):
         outcome = outcomes[sample]
         if not outcome.scale:
@@ -53,7 +53,7 @@ def encode_rows(
         fit.signal[:] = 0
         for branch in range(len(fit.signal)):
             add_scaled(fit.signal[branch], complex(1 / state.scale), channels[sample, branch])
-        outcome.cramped = pursue(fit, search, message)
+        outcome.cramped = pursue(fit, search, message, leads[sample])
         outcome.paths = state.count
         outcome.unexplained, outcome.price = state.error / fit.signal.size, state.price / fit.signal.size
         round_paths(fit, message)

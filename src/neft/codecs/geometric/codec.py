@@ -22,7 +22,7 @@ from neft.codecs.geometric.priors import (
     make_priors,
     smallest_budget,
 )
-from neft.codecs.geometric.pursuit import follow
+from neft.codecs.geometric.pursuit import LEAD, follow
 from neft.codecs.geometric.search import Search, make_search
 from neft.codecs.geometric.tiles import Tiles, make_tiles
 from neft.codecs.pairing import antennas_by_place, pairing_settings
@@ -95,8 +95,14 @@ class GeometricCodec(Codec):
     def encode_block(self, channels: np.ndarray) -> np.ndarray:
         return self.attempt(channels)[0]
 
-    def attempt(self, channels: np.ndarray, most_paths: int = MAX_PATHS) -> tuple[np.ndarray, np.ndarray]:
-        """As `encode_block`, and how each search ended, as `blocks.OUTCOME` [sample]."""
+    def attempt(
+        self, channels: np.ndarray, most_paths: int = MAX_PATHS, leads: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `encode_block`, and how each search ended, as `blocks.OUTCOME` [sample].
+
+        Attempts at the same channels share their searches through `leads`, from `new_leads`.
+        """
+        leads = np.zeros((len(channels), 0), LEAD) if leads is None else leads
         payloads = np.zeros((len(channels), self.payload_bytes), np.uint8)
         outcomes = np.zeros(len(channels), OUTCOME)
         room = MAX_ATOM_ENTRIES // (self.layout.subcarriers * self._antennas.shape[1])
@@ -107,10 +113,14 @@ class GeometricCodec(Codec):
             flat = block.reshape(len(block), -1)
             outcomes["scale"][rows] = np.sqrt(np.vecdot(flat, flat).real.astype(np.float64) / flat.shape[1])
             memory = self._kept("encoding", paths, lambda: self._encoding_memory(paths))
-            encode_rows(block, *memory, (outcomes[rows], payloads[rows]))
+            encode_rows(block, *memory, (outcomes[rows], leads[rows], payloads[rows]))
 
         in_threads(encode, len(channels), self.layout.entries * self.bits)
         return payloads, outcomes
+
+    def new_leads(self, count: int) -> np.ndarray:
+        """Room for the searches of `count` channels. It is no larger than they are."""
+        return np.zeros((count, min(self.layout.entries * 8 // LEAD.itemsize, MAX_PATHS)), LEAD)
 
     def decode_block(self, payloads: np.ndarray) -> np.ndarray:
         channels = self._new_channels(len(payloads))

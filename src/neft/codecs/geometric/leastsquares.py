@@ -18,6 +18,7 @@ RIDGE = 2e-6  # above the rounding of float32 sums, so that two like paths canno
 
 STATE = record_type(
     count=np.int64,  # of the paths in use
+    searches=np.int64,  # for a path, so far
     is_flat=np.bool_,
     split=np.float64,
     error=np.float64,  # as last settled

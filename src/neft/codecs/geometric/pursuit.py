@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from neft.codecs.geometric.algebra import copy
 from neft.codecs.geometric.leastsquares import Fit, edges, restore, settle, snapshot, weakest
 from neft.codecs.geometric.outline import Message
-from neft.codecs.geometric.paths import set_span
+from neft.codecs.geometric.paths import PATH, assign, record_type, set_span
 from neft.codecs.geometric.quantise import plan
 from neft.codecs.geometric.refine import descend, edge_price, refine, uncut_near_newest
 from neft.codecs.geometric.search import DOMINANT, Search, find_path
@@ -15,17 +17,23 @@ FLOOR = 1e-11  # the share of a channel's energy that float32 waves cannot expla
 CHEAPEST_PATH = 12  # bits
 PATIENCE = 2  # rounds without gain
 DESCENTS = 4  # to follow paths that have moved
+ALIKE = 0.05  # residuals whose energies differ by a smaller share are taken to hold the same next path
+
+# One search for a path: the error before it, which is 0 until it has been made, and what it found.
+LEAD = record_type(error=np.float64, path=PATH)
 
 
 @kernel(inline=True)
-def pursue(fit: Fit, search: Search, message: Message) -> bool:
+def pursue(fit: Fit, search: Search, message: Message, leads: np.ndarray) -> bool:
     """Leave the best paths in `fit`, settled and planned. Returns whether it wanted room for more.
 
     Paths are added until they stop paying, then taken away again, weakest first: what was found late often
     replaces what was found early. A set counts only if it explains more than noise would let it.
+
+    `leads` are LEAD [search], of any length. They carry searches over to other budgets for this signal.
     """
     state, entries = fit.state, fit.signal.size
-    state.count, state.is_flat, state.split = 0, False, fit.aperture.split
+    state.count, state.searches, state.is_flat, state.split = 0, 0, False, fit.aperture.split
     state.error, state.price = entries, FLOOR * entries
     for branch in range(len(fit.signal)):
         copy(fit.residual[branch], fit.signal[branch])
@@ -33,7 +41,7 @@ def pursue(fit: Fit, search: Search, message: Message) -> bool:
     least, shortest, misses = math.inf, math.inf, 0
     patience = PATIENCE + 256 // entries  # on a small array, several paths together can look like noise
     for _ in range(2 * len(fit.paths) + 2):
-        surplus = _grow(fit, search) if growing else weakest(fit)[0]
+        surplus = _grow(fit, search, leads) if growing else weakest(fit)[0]
         if surplus >= 0:
             state.count -= 1
             fit.paths[surplus] = fit.paths[state.count]
@@ -97,12 +105,12 @@ def follow(fit: Fit, search: Search, extra: int) -> None:
 
 
 @kernel(inline=True)
-def _grow(fit: Fit, search: Search) -> int:
+def _grow(fit: Fit, search: Search, leads: np.ndarray) -> int:
     """Add a path, or several once there are many. Returns one that is now of little use, or −1."""
     state, before = fit.state, fit.state.error
     for _ in range(min(1 + state.count // 8, len(fit.paths) - state.count)):
-        if state.count or find_path(fit, search, True) < DOMINANT * state.error:
-            find_path(fit, search, False)
+        _next_path(fit, search, leads[state.searches :])
+        state.searches += 1
         before = state.error
         state.count += 1
         settle(fit, state.count - 1)
@@ -120,6 +128,21 @@ def _grow(fit: Fit, search: Search) -> int:
         if index < state.count - 1 and loss < (before - state.error) / 4:
             return index
     return -1
+
+
+@kernel(inline=True)
+def _next_path(fit: Fit, search: Search, leads: np.ndarray) -> None:
+    """As `find_path`, unless the first of the `leads` has the answer already."""
+    state = fit.state
+    if len(leads) and abs(leads[0].error - state.error) < ALIKE * state.error:
+        assign(fit.paths[state.count], leads[0].path)
+        return
+    may_hurry = not state.count and len(search.seeds) > 1
+    if not may_hurry or find_path(fit, search, True) < DOMINANT * state.error:
+        find_path(fit, search, False)
+    if len(leads) and not leads[0].error:
+        leads[0].error = state.error
+        assign(leads[0].path, fit.paths[state.count])
 
 
 @kernel
