@@ -1,5 +1,7 @@
 """A set of channels that is read a block at a time, wherever it lives."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 from abc import ABC, abstractmethod

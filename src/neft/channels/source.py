@@ -1,13 +1,11 @@
 """What --data names: a scenario or a set of channels, behind one interface."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
+from neft.channels.base import Channels, Reading
 from neft.channels.layout import Layout
-
-if TYPE_CHECKING:
-    from neft.channels.base import Channels, Reading
-    from neft.channels.splits import Splits
+from neft.channels.splits import Splits
 
 
 @runtime_checkable

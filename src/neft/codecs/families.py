@@ -37,11 +37,12 @@ class FitOptions:
 class Request:
     """What a codec is to be built or fitted for."""
 
-    layout: Layout
+    # Quoted, since help may not import them. A future import would also quote the options' types.
+    layout: "Layout"  # noqa: UP037
     bits: int | None = None
-    target: Precoders | None = None  # None for the channel itself
+    target: "Precoders | None" = None  # noqa: UP037  # None for the channel itself
     options: Any = field(default_factory=NoOptions)  # the family's `Options`
-    model: ModelFile | None = None  # from the family's `fit`
+    model: "ModelFile | None" = None  # noqa: UP037  # from the family's `fit`
 
     @property
     def budget(self) -> int:

@@ -1,5 +1,7 @@
 """The two ends of a track, one report at a time, and whole sets of tracks run through them."""
 
+from __future__ import annotations
+
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 

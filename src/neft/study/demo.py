@@ -1,5 +1,7 @@
 """What `neft demo` shows: the paper's task, a ray-traced street, and the standard's precoder feedback."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

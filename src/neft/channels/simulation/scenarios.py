@@ -1,5 +1,7 @@
 """Scenarios: named presets, and TOML files that users write."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Mapping

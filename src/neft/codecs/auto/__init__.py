@@ -1,5 +1,7 @@
 """Spherical paths first, as many as pay, and `beamspace` for what is left. See docs/guides/auto.md."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 

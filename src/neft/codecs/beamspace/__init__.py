@@ -1,5 +1,7 @@
 """A transform codec with a learnt prior, for channels and for precoders."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -4,6 +4,8 @@ Coding a report in every way would take too long. So it tries the kind that prom
 another only if that disappoints.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,5 +1,7 @@
 """What both ends of a track hold alike, and how each kind of report changes it."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """One table in each of its forms. Users' text stays text in all of them."""
 
+from __future__ import annotations
+
 import csv
 import io
 import re

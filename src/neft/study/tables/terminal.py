@@ -1,5 +1,7 @@
 """A table in a terminal of any width."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import rich.box
