@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 import neft
+from neft.channels import samples
 from neft.modelfile import ModelFile
 
 
@@ -76,7 +78,10 @@ def test_list_counts_networks_that_have_no_weights(cli):
     assert listed["geometric"]["macs"] is None
 
 
-def test_demo_writes_its_report(cli, tmp_path):
+def test_demo_writes_its_report(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("neft.study.demo.CHANNELS", 20)
+    for name in "canyon", "uma":
+        monkeypatch.setattr(samples, name, partial(getattr(samples, name)().sample, 3))
     shown = cli("demo --report demo.html")
     assert all(part in shown for part in ("neft-16", "street canyon", "etype2"))
     assert (tmp_path / "demo.html").read_text().count("data:image/png") >= 4

@@ -1,14 +1,10 @@
-"""Every python and sh block of each page runs, top to bottom, in an empty folder."""
+"""The pages' examples run, their links lead somewhere, and help can be had on the whole API."""
 
 import importlib
 import inspect
 import pkgutil
 import pydoc
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -19,8 +15,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def blocks(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def has_examples(page):
+    """Those on deployment run in test_export.py, which goes on to test the export that they make."""
+    return page.stem != "deployment" and re.search(r"^```(python|sh)$", page.read_text("utf-8"), re.MULTILINE)
 
 
 def anchors(page):
@@ -28,20 +25,11 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: f"{page.parent.name}-{page.stem}")
-def test_examples_run(page, cli, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    names = {"__name__": "example"}
-    for language, code in blocks(page):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for line in re.findall(r".*<<'END'\n[\s\S]*?\nEND|.+", code.replace("\\\n", " ")):
-            words = shlex.split(line, comments=True)
-            if words[:1] == ["neft"] and not {">", "|", "&&"} & set(words):
-                cli(shlex.join(words[1:]))  # in this process, which saves importing torch for each line
-            else:
-                subprocess.run(f'PATH="{Path(sys.executable).parent}:$PATH"; {line}', shell=True, check=True)
+@pytest.mark.parametrize(
+    "page", [*filter(has_examples, PAGES)], ids=lambda page: f"{page.parent.name}-{page.stem}"
+)
+def test_examples_run(page, run_page, runs_in_process, tmp_path):
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}-{page.stem}")

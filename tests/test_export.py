@@ -15,9 +15,10 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.fixture(scope="module")
-def exports(tmp_path_factory):
+def exports(tmp_path_factory, run_page):
     folder = tmp_path_factory.mktemp("exports")
-    neft.export("edge-64bit", folder / "edge-64bit")
+    run_page(EXAMPLES.parent / "docs/guides/deployment.md", folder)
+    (folder / "exported").rename(folder / "edge-64bit")
     neft.export("edge-16", folder / "edge-16", int8=True)
     return folder
 

@@ -60,7 +60,7 @@ def test_shipped_models_are_scored_afresh_beside_the_paper(cli, tmp_path, monkey
     assert "Did you mean" in cli("reproduce --only neft16", 2)
 
 
-def test_training_runs_teachers_first_and_is_not_repeated(cli, tmp_path, monkeypatch):
+def test_training_runs_teachers_first_and_is_not_repeated(cli, runs_in_process, tmp_path, monkeypatch):
     runs = {}
     for name, source in {"hybrid-64": None, "edge-64": "hybrid-64"}.items():
         needs = dict.fromkeys(["teacher", "init"], source) if source else {}

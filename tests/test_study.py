@@ -122,7 +122,7 @@ def test_the_example_passes_every_check_that_comes_before_training(write):
     assert {run.architecture for run in plan.runs.values()} == {"my_network:Dense", "neft", "crnet", "pca"}
 
 
-def test_all_are_scored_on_a_files_test_rows_and_a_change_is_noticed(write, cli):
+def test_all_are_scored_on_a_files_test_rows_and_a_change_is_noticed(write, cli, runs_in_process):
     values = np.asarray(neft.simulate("multipath", 100, antennas=16))
     np.save("site.npy", values)
     write("data = 'site.npy'\nbits = [2, 64]\nmodels = ['pca']\n[codecs]\n'=DFT' = 'dft'")

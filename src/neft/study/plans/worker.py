@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 import neft
 
@@ -12,6 +13,10 @@ import neft
 def main() -> None:
     order = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_the_study, daemon=True).start()
+    carry_out(order)
+
+
+def carry_out(order: dict[str, Any]) -> None:
     sys.path += [path for path in order.pop("path") if path not in sys.path]
     failure = Path(order.pop("failure"))
     try:
