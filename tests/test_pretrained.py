@@ -9,11 +9,12 @@ import pytest
 import neft
 from neft.catalog import PRETRAINED
 from neft.channels.precoders import Precoders
-from neft.study.reproduction.plan import BASELINES, PLAN, RUNS
+from neft.study.reproduction.plan import PLAN, RUNS
 from neft.study.reproduction.published import PUBLISHED
 from neft.study.reproduction.results import RECORDED
 
 FLOORS_DB = {"neft-aligned-64": -55, "edge-aligned-64": -50, "edge-64bit": -32}
+BASELINES = [run for run in RUNS.values() if run.architecture in ("csinet", "extendnlnet", "crnet")]
 FOR_PRECODERS = [name for name, run in RUNS.items() if run.group == "precoders"]
 
 

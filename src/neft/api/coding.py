@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from neft import atomic, catalog
 from neft.api.data import Progress, counter, open_data
 from neft.channels.arrays import with_options
@@ -112,7 +110,7 @@ def encode_file(
     built = entry.build(opened.layout, bits, target)
     write_stream(path, built.to(device) if device else built, opened, force, counter(progress, len(opened)))
     sample = opened.sample(-(-ROUND_TRIP_CHANNELS // (opened.reports or 1)))
-    scorable = built.decodes and np.asarray(sample).any()
+    scorable = built.decodes and any(block.any() for _, block in sample.blocks())
     reading = built.describe_reading(opened)
     return Encoded(len(opened), built.bits, score(built, sample) if scorable else None, reading)
 

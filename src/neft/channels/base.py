@@ -202,10 +202,7 @@ class ArrayChannels(Channels):
     """
 
     def __init__(self, values: Any, name: str = "the array", layout: Layout | None = None) -> None:
-        try:
-            values = np.asarray(values)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise NeftError(f"The channels are not one array of numbers: {error}") from error
+        values = as_array(values)
         if values.dtype.kind != "c":
             raise NeftError(f"Channels must be complex, but {name} holds {values.dtype}.")
         if not 1 <= values.ndim <= 5 or not values.size:
@@ -220,6 +217,13 @@ class ArrayChannels(Channels):
     def fetch(self, rows: np.ndarray) -> np.ndarray:
         contiguous = rows[-1] - rows[0] + 1 == len(rows)
         return self._values[rows[0] : rows[-1] + 1] if contiguous else self._values[rows]
+
+
+def as_array(values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise NeftError(f"The channels are not one array of numbers: {error}") from error
 
 
 def as_channels(values: Any) -> Channels:

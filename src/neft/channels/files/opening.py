@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neft.channels.arrays import positions_files, states_array, with_options
-from neft.channels.base import BLOCK_ENTRIES, Channels
+from neft.channels.base import BLOCK_ENTRIES, Channels, as_array
 from neft.channels.files.arranging import Arranger
 from neft.channels.files.choosing import choose, counting_order
 from neft.channels.files.formats import list_contents
@@ -58,10 +58,7 @@ def from_array(values: Any, **given: Any) -> Channels:
         raise NeftError(
             "--variable chooses among a file's arrays, and these channels are in memory; drop it."
         )
-    try:
-        values = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise NeftError(f"The channels are not one array of numbers: {error}") from error
+    values = as_array(values)
     if values.dtype.hasobject:
         raise NeftError("The channels are not one array of numbers; pass a complex array.")
     return _as_stated(

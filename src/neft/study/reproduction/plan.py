@@ -8,4 +8,3 @@ PLAN = read_plan(Path(__file__).with_name("paper.toml"))
 RUNS = PLAN.runs
 PRIORS = "priors"  # what --only calls beamspace's priors, which are no `neft train` run
 STUDENTS = ("compact", "edge")
-BASELINES = [run for run in RUNS.values() if run.architecture in ("csinet", "extendnlnet", "crnet")]

@@ -5,10 +5,10 @@ Beams are [layer, row, subband] and bins [layer, row, delay]. `tones` [delay, su
 
 import numpy as np
 
+from neft.codecs.aiming import SHORT_ROW
 from neft.kernels import kernel, power, times
 
 TINY = np.float32(1e-20)
-SHORT_ROW = 0.2  # of the mean length; it keeps a nearly empty subband from being pulled too far
 STRIDE = np.float32(1.15)  # times Newton's step, in drafting
 ROUNDING_LOSS = 1.4  # what a bin that is sent still loses, in the worth of a bit
 FIRST_RING_POWER = 12.0  # in the same unit
