@@ -14,6 +14,7 @@ from contextlib import suppress
 from statistics import median
 
 import psutil
+import torch
 
 import neft
 from neft.study.bench import one_core
@@ -21,22 +22,24 @@ from neft.study.reproduction.published import PUBLISHED
 
 PAPER_SAMPLES = 20_000_000
 SIZED_SAMPLES, SIZED_SEED = 250_000, 1
-TIMED_SAMPLES, TURNS = 5120, 3
+TIMED_SAMPLES, TURNS = 7680, 3
+EARLY_SAMPLES = 50_000  # until the first checkpoint; SOAP follows its bases more closely that long
 EAGER = {"recipe": "paper", "compile": False}
-RATES = {"paper, eager float32": EAGER, "fast": {}, "fast --bf16": {"bf16": True}}
+RATES = {"paper, eager float32": EAGER, "fast": {}}
+if torch.cpu.get_capabilities().get("avx512_bf16"):
+    RATES["fast --bf16"] = {"bf16": True}
 
 
-def samples_per_second(**options):
-    """Once it is under way: start-up, compiling and validation are left out."""
+def samples_per_second(folder, samples=TIMED_SAMPLES, **options):
+    """Begin or resume a run. Start-up and compiling are left out."""
     marks = []
 
     def progress(done, total, remark):
-        if done:
-            marks.append((done, time.process_time()))
-        if marks and done - marks[0][0] >= TIMED_SAMPLES:
+        marks.append((done, time.process_time()))
+        if len(marks) > 1 and done - marks[1][0] >= samples:
             raise KeyboardInterrupt
 
-    with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt):
         neft.train(
             "neft",
             folder,
@@ -46,7 +49,7 @@ def samples_per_second(**options):
             progress=progress,
             **options,
         )
-    (first, start), (last, end) = marks[0], marks[-1]
+    (first, start), (last, end) = marks[1], marks[-1]
     return (last - first) / (end - start)
 
 
@@ -76,9 +79,15 @@ def children_seconds():
 
 def rates():
     """Taken in turns, so that a change in the machine's load meets all alike. Returns the eager rate."""
-    turns = [[samples_per_second(**options) for options in RATES.values()] for _ in range(TURNS)]
+    with tempfile.TemporaryDirectory() as root:
+        folders = [f"{root}/{options.get('recipe', 'fast')}" for options in RATES.values()]
+        early = samples_per_second(f"{root}/fast", EARLY_SAMPLES)
+        turns = [
+            [samples_per_second(at, **options) for at, options in zip(folders, RATES.values(), strict=True)]
+            for _ in range(TURNS)
+        ]
     medians = [median(each) for each in zip(*turns, strict=True)]
-    for name, rate in zip(RATES, medians, strict=True):
+    for name, rate in zip([*RATES, "fast, at first"], [*medians, early], strict=True):
         print(f"{name:22}{rate:7,.0f} samples a second {rate / medians[0]:6.2f}x")
     return medians[0]
 

@@ -19,7 +19,8 @@ import neft
 from neft.codecs.onnx import MANIFEST_NAME
 from neft.modelfile import ModelFile
 from neft.networks.blueprint import Blueprint
-from neft.training import batches, hardware, trainer
+from neft.networks.layers import Attention
+from neft.training import batches, hardware, soap, trainer
 from neft.training.folder import read_history
 from neft.training.hardware import Team
 from neft.training.optimisers import make_optimiser
@@ -91,6 +92,34 @@ def test_soap_outruns_adam():
 
     soap, adam = (min(final_loss(name, rate) for rate in (0.1, 0.3, 1)) for name in ("soap", "adam"))
     assert soap < adam / 3
+
+
+def test_soap_resumes_exactly_at_each_of_its_intervals(monkeypatch):
+    monkeypatch.setattr(soap, "INTERVALS", {2: (1, 1), 8: (2, 4), math.inf: (3, 6)})
+    gradients = torch.randn(20, 5, 7, generator=torch.Generator().manual_seed(0))
+
+    def trained(restart):
+        torch.manual_seed(0)
+        layer = torch.nn.Linear(7, 5, bias=False)
+        optimiser = make_optimiser(layer, RECIPES["fast"])
+        for gradient in gradients:
+            layer.weight.grad = gradient
+            optimiser.step(1)
+            if restart:
+                saved, optimiser = optimiser.tensors(), make_optimiser(layer, RECIPES["fast"])
+                optimiser.load_tensors(saved)
+        return layer.weight
+
+    assert torch.equal(trained(restart=True), trained(restart=False))
+
+
+def test_a_key_that_attention_has_shut_out_comes_back():
+    layer = Attention(4, 1, (2, 2))
+    torch.nn.init.constant_(layer.position_bias, -25)
+    optimiser = make_optimiser(layer, replace(RECIPES["fast"], learning_rate=0.1))
+    for _ in range(100):
+        optimiser.step(1)  # with no gradient, as a key of no weight gives none
+    np.testing.assert_allclose(layer.position_bias.detach(), -25 * (1 - 0.1 * 0.2) ** 100, rtol=1e-4)
 
 
 def test_each_epoch_shows_every_channel_once_however_it_is_shared(pools_of):

@@ -15,7 +15,11 @@ from neft.training.recipes import OTHER_RATE, Recipe
 
 # A position bias must reach several units to steer attention, while other weights stay near 0.1.
 POSITION_PACE = 5
-OUTPUT_PACE = 0.4  # the last layer's noise goes straight into the error
+# Once it shuts a key out, its gradient vanishes but Adam's steps do not. Decay lets the key back in.
+POSITION_DECAY = 0.2
+OUTPUT_PACE = 0.5  # the last layer's noise goes straight into the error
+VECTOR_PACE = 0.4  # biases and gains have no basis in which their stiff directions could be slowed
+MATRIX_DECAY = 0.02  # noise would otherwise grow matrices until their terms largely cancel
 
 
 class Optimiser(Protocol):
@@ -37,10 +41,11 @@ def seen_by_soap(network: nn.Module) -> list[soap.Weight]:
 
     def seen(name: str, weight: Tensor) -> soap.Weight:
         if name.endswith("position_bias"):
-            return soap.Weight(weight, (weight.numel(),), POSITION_PACE)
-        plain = (len(weight), weight[0].numel()) if weight.ndim > 1 else (weight.numel(),)
-        pace = OUTPUT_PACE if matrices and weight is matrices[-1] else 1
-        return soap.Weight(weight, grids.get(weight, plain), pace)
+            return soap.Weight(weight, (weight.numel(),), POSITION_PACE, POSITION_DECAY)
+        if weight.ndim < 2:
+            return soap.Weight(weight, (weight.numel(),), VECTOR_PACE)
+        shape = grids.get(weight, (len(weight), weight[0].numel()))
+        return soap.Weight(weight, shape, OUTPUT_PACE if weight is matrices[-1] else 1, MATRIX_DECAY)
 
     return [seen(name, weight) for name, weight in network.named_parameters() if weight.requires_grad]
 

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 MOMENTUM, MEMORY = 0.97, 0.99
-NEWEST_SHARE = 0.15  # of the newest gradient beside the long momentum, which alone would overshoot
-DAMPING = 0.1  # keeps directions that get next to no gradient from taking the whole step
-WEIGHT_DECAY = 0.02  # of matrices, which noise would otherwise grow until their terms largely cancel
+NEWEST_SHARE = 0.1  # of the newest gradient beside the long momentum, which alone would overshoot
+DAMPING = 0.15  # keeps directions that get next to no gradient from taking the whole step
 LONGEST_AXIS = 512  # longer ones keep their own basis, as turning them would cost more than the step
-OBSERVE_STEPS, REFRESH_STEPS, EARLY_STEPS = 2, 20, 10
+# Up to each step, how often the scatters observe and the bases refresh. Later gradients drift more slowly.
+INTERVALS = {9: (1, 1), 750: (2, 20), math.inf: (8, 60)}
 WEAKEST_SHARE = 1e-3  # of the mean eigenvalue; whitening treats weaker directions as this strong
 RESOLUTION = 1e-6  # eigenvalues below this share of their sum are lost in float32's rounding
 
@@ -24,12 +24,13 @@ class Weight(NamedTuple):
     tensor: Tensor
     shape: tuple[int, ...]  # in which it is seen. With two axes or more, each gets a basis.
     pace: float = 1  # its rate, as a multiple of the optimiser's
+    decay: float = 0  # the share of itself that it loses in a step, over the optimiser's rate
 
 
 class Soap:
     def __init__(self, weights: Sequence[Weight]) -> None:
         self.weights = [weight.tensor for weight in weights]
-        self.matrices = [weight.tensor for weight in weights if len(weight.shape) > 1]
+        self.decays = [weight.decay for weight in weights]
         self.sizes = [weight.numel() for weight in self.weights]
         flat = self.weights[0].new_zeros(4, sum(self.sizes))
         self.gradient, self.mean, self.square, self.pace = flat  # all in the bases
@@ -50,10 +51,11 @@ class Soap:
         """Move each weight against its gradient, and let the bases follow."""
         steps = int(self.steps.add_(1))
         self._move(rate, steps)
+        observe_steps, refresh_steps = next(each for last, each in INTERVALS.items() if steps <= last)
         for block in self.blocks:
-            if steps < EARLY_STEPS or steps % OBSERVE_STEPS == 0:
-                block.observe()
-            if steps < EARLY_STEPS or steps % REFRESH_STEPS == 0:
+            if steps % observe_steps == 0:
+                block.observe(kept=MEMORY**observe_steps)
+            if steps % refresh_steps == 0:
                 block.refresh()
 
     def _move(self, rate: float, steps: int) -> None:
@@ -74,8 +76,7 @@ class Soap:
             _turn(each, block.shape, block.bases, back=True).view_as(weight)
             for each, block, weight in zip(move.split(self.sizes), self.blocks, self.weights, strict=True)
         ]
-        if self.matrices:
-            torch._foreach_mul_(self.matrices, 1 - rate * WEIGHT_DECAY)
+        torch._foreach_mul_(self.weights, [1 - rate * decay for decay in self.decays])
         torch._foreach_sub_(self.weights, moves)
 
 
@@ -90,9 +91,9 @@ class _Block:
         self.bases = {axis: torch.eye(size).to(flat) for axis, size in sizes if 1 < size <= LONGEST_AXIS}
         self.scatters = {axis: torch.zeros_like(basis) for axis, basis in self.bases.items()}  # in the bases
 
-    def observe(self) -> None:
+    def observe(self, kept: float) -> None:
         """Each axis sees the gradient whitened along the others, or their strongest parts would rule it."""
-        kept, whiteners = MEMORY**OBSERVE_STEPS, {axis: self._whitener(axis) for axis in self.scatters}
+        whiteners = {axis: self._whitener(axis) for axis in self.scatters}
         for axis, scatter in self.scatters.items():
             others = [whitener for other, whitener in whiteners.items() if other != axis]
             white = self.gradient * math.prod(others) if others else self.gradient
