@@ -36,8 +36,8 @@ class OnnxCodec(NetworkCodec):
         graphs: The bytes of the ONNX files that are there, by their names.
     """
 
-    def __init__(self, folder: Path, manifest: dict[str, Any] | None = None) -> None:
-        self.folder, self.manifest = folder, manifest or _read_manifest(folder / MANIFEST_NAME)
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder, self.manifest = folder, manifest
         target = self.manifest["settings"].get("target")
         super().__init__(Layout.from_json(self.manifest["layout"]), target and Precoders(**target))
         self.name, self.bits = self.manifest["name"], self.manifest["bits"]

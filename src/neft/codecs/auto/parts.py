@@ -5,7 +5,6 @@ import numpy as np
 from neft.codecs.auto.frame import Division
 from neft.codecs.base import MAX_BITS, rms
 from neft.codecs.beamspace.coder import ChannelCoder
-from neft.codecs.beamspace.payloads import read_each
 from neft.codecs.entropy.rangecoder import finish_writing, make_coder, start_writing
 from neft.codecs.families import Request
 from neft.codecs.geometric import GeometricCodec
@@ -51,8 +50,7 @@ class Parts:
             channels = np.zeros((len(payloads), *self.layout.shape), np.complex64)
 
         if bits := division.beam_bits:
-            cost = 20 * self.layout.entries + 1000 * bits
-            rest = read_each(self.beamspace.read, beams, bits, self.layout.shape, cost)
+            rest = self.beamspace.read_block(beams, bits)
             channels += _units(channels).astype(np.float32)[:, None, None, None] * rest
         return channels
 

@@ -157,11 +157,10 @@ class Search:
         self.drafts[division] = draft
         return draft
 
-    def _complete(self, draft: Draft) -> float:
+    def _complete(self, draft: Draft) -> None:
         if draft.beams is None:
             draft.beams, restored = self.parts.write_beams(draft.rest, draft.division.beam_bits)
             draft.error = draft.weight * self._energy(draft.rest - restored)
-        return draft.error
 
     def _energy(self, values: np.ndarray) -> float:
         used = np.delete(values, list(self.parts.layout.unused_subcarriers), axis=0).astype(complex)

@@ -7,7 +7,7 @@ import numpy as np
 from neft.channels.splits import Splits
 from neft.codecs.base import QUANTISED_MAGNITUDES, Codec, learnt_parts
 from neft.codecs.beamspace.coder import FEWEST_BITS, ChannelCoder, shipped
-from neft.codecs.beamspace.payloads import read_each, write_each
+from neft.codecs.beamspace.payloads import write_each
 from neft.codecs.families import Request
 from neft.errors import BudgetError
 from neft.modelfile import ModelFile
@@ -44,5 +44,4 @@ class BeamspaceCodec(Codec):
         )
 
     def decode_block(self, payloads: np.ndarray) -> np.ndarray:
-        cost = 20 * self.layout.entries + 1000 * self.bits
-        return read_each(self.coder.read, payloads, self.bits, self.layout.shape, cost)
+        return self.coder.read_block(payloads, self.bits)

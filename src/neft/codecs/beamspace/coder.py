@@ -14,6 +14,7 @@ from neft.codecs.beamspace.grids import make_grids
 from neft.codecs.beamspace.header import USUAL_BITS, code_header, step_size, steps_per_octave, traits
 from neft.codecs.beamspace.network import find_layers, pack
 from neft.codecs.beamspace.options import USUAL_EFFORT
+from neft.codecs.beamspace.payloads import read_each
 from neft.codecs.beamspace.rings import ring_points
 from neft.codecs.beamspace.search import Message, Search
 from neft.codecs.beamspace.survey import plain_powers, water_fill
@@ -99,6 +100,10 @@ class ChannelCoder:
         fixed = traits(grid, header.curve > 0, budget)
         count, _ = code_atoms(coder, self.prior, grid.lattice, fixed, budget, atoms, True, NO_RECORDS)
         return self.restore(Message(header, atoms[:count]), budget)
+
+    def read_block(self, payloads: np.ndarray, bits: int) -> np.ndarray:
+        """`read` of each uint8 payload, on all cores."""
+        return read_each(self.read, payloads, bits, self.layout.shape, 20 * self.layout.entries + 1000 * bits)
 
     def estimate(self, channel: np.ndarray, bits: int) -> float:
         """Roughly the squared error that `write` would leave, from one FFT."""

@@ -39,16 +39,15 @@ def fit_tensors(splits: Splits, progress: Callable[[int, int], None] | None = No
         judge.offer({CALIBRATION: as_pairs(_calibration(layout, rows)[None])})
     report(2)
     calibrated = judge.tensors
-    bases = _bases(train, rows, calibrated)
-    used = judge.used_bases(bases)
-    judge.offer({name: bases[name] for name in used})
+    used = judge.used_bases(_bases(train, rows, calibrated))
+    judge.offer(used)
     report(3)
-    lessons = _lessons(train, rows, calibrated, used)
+    lessons = _lessons(train, rows, calibrated, list(used))
     report(4)
     from neft.codecs.beamspace.learning import learn
 
     prior = learn(gather_records(lessons), shipped().tensors, TUNING_STEPS, TUNING_RATE)
-    judge.offer(prior | {name: bases[name] for name in used})
+    judge.offer(prior | used)
     report(STAGES)
     return judge.tensors
 
@@ -65,13 +64,14 @@ class _Judge:
         if changes and (error := self._error_db(self.tensors | changes)) < self._best - LEAST_GAIN_DB:
             self.tensors, self._best = self.tensors | changes, error
 
-    def used_bases(self, bases: Tensors) -> list[str]:
+    def used_bases(self, bases: Tensors) -> Tensors:
         """Those that the encoder would sometimes choose."""
         coder = _coder(self._layout, self.tensors | bases)
         budgets = self._budgets * len(self._checks)
         messages = (coder.propose(row, budget) for row, budget in zip(self._checks, budgets, strict=False))
         grids = [coder.grids[found[0].header.grid] for found in messages if found]
-        return sorted({JOINT if grid.joint else BEAMS for grid in grids if grid.basis is not None})
+        names = sorted({JOINT if grid.joint else BEAMS for grid in grids if grid.basis is not None})
+        return {name: bases[name] for name in names}
 
     def _error_db(self, tensors: Tensors) -> float:
         coder = _coder(self._layout, tensors)

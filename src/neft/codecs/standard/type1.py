@@ -77,8 +77,12 @@ class SharedBeams:
         return np.array(self.wideband_ranges + self.i2_ranges * self.groups)
 
     @property
+    def widths(self) -> list[int]:
+        return [bits_for(count) for count in self.ranges.tolist()]
+
+    @property
     def bits(self) -> int:
-        return sum(bits_for(count) for count in self.ranges.tolist())
+        return sum(self.widths)
 
     def search(self, precoders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One channel's [layer, subband, port] to its wideband fields, and i2 as [group, field]."""
@@ -186,7 +190,7 @@ class Type1Codec(StandardCodec):
         super().__init__("type1", layout, target, form.bits)
         self.settings = {"mode": form.mode, "cophase": form.cophase}
         self._form = form
-        self._widths = np.array([bits_for(count) for count in form.ranges.tolist()])
+        self._widths = np.array(form.widths)
         self._group_order = np.argsort(np.arange(form.groups) % 2, stable=True)  # even subbands go first
 
     def encode_precoders(self, precoders: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from neft.codecs.standard.etype2.report import (
     Codebook,
     Coefficients,
     Reports,
+    for_rows,
 )
 
 BASES_TRIED = 3
@@ -127,7 +128,7 @@ def _quantise(codebook: Codebook, weights: np.ndarray, careful: bool) -> Coeffic
     references, amplitudes = _choose_amplitudes(np.abs(values), careful)
     kept = kept.reshape(values.shape)
     if careful:
-        kept &= 2 * np.abs(values) > AMPLITUDES[0] * _for_rows(REFERENCES[references], rows)
+        kept &= 2 * np.abs(values) > AMPLITUDES[0] * for_rows(REFERENCES[references], rows)
     phases = np.rint(np.angle(values) * (len(PHASES) / (2 * np.pi))).astype(np.int8) % len(PHASES)
     return Coefficients(window, delays, strongest[..., 0], references, kept, amplitudes, phases)
 
@@ -152,7 +153,7 @@ def _choose_amplitudes(sizes: np.ndarray, careful: bool) -> tuple[np.ndarray, np
     steps = 2 * np.log2(sizes + TINY) + (TOP_AMPLITUDE + TOP_REFERENCE / 2)
 
     def under(references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        amplitudes = np.clip(np.rint(steps - _for_rows(references, rows) / 2), 0, TOP_AMPLITUDE)
+        amplitudes = np.clip(np.rint(steps - for_rows(references, rows) / 2), 0, TOP_AMPLITUDE)
         return references.astype(np.int8), amplitudes.astype(np.int8)
 
     if not careful:
@@ -160,7 +161,7 @@ def _choose_amplitudes(sizes: np.ndarray, careful: bool) -> tuple[np.ndarray, np
     # References are half an amplitude step apart, so the two nearest offer different sets of levels.
     nearest, errors = (np.floor(exact), np.ceil(exact)), []
     for references, amplitudes in map(under, nearest):
-        misses = (sizes - _for_rows(REFERENCES[references], rows) * AMPLITUDES[amplitudes]) ** 2
+        misses = (sizes - for_rows(REFERENCES[references], rows) * AMPLITUDES[amplitudes]) ** 2
         errors.append(
             np.einsum("nlmpb->nlp", np.minimum(misses, sizes**2).reshape(count, rank, -1, 2, rows // 2))
         )
@@ -172,10 +173,6 @@ def _largest(values: np.ndarray, count: int) -> np.ndarray:
     mask = np.zeros(values.shape, bool)
     np.put_along_axis(mask, np.argsort(-values)[..., :count], True, axis=-1)
     return mask
-
-
-def _for_rows(references: np.ndarray, rows: int) -> np.ndarray:
-    return np.repeat(references, rows // 2, axis=2)[:, :, None]
 
 
 def _power(values: np.ndarray) -> np.ndarray:

@@ -49,8 +49,13 @@ class Coefficients(NamedTuple):
 
     def values(self) -> np.ndarray:
         """complex64 [report, layer, M, row]."""
-        references = np.repeat(REFERENCES[self.references], self.kept.shape[-1] // 2, axis=-1)
-        return self.kept * references[:, :, None] * AMPLITUDES[self.amplitudes] * PHASES[self.phases]
+        references = for_rows(REFERENCES[self.references], self.kept.shape[-1])
+        return self.kept * references * AMPLITUDES[self.amplitudes] * PHASES[self.phases]
+
+
+def for_rows(references: np.ndarray, rows: int) -> np.ndarray:
+    """[report, layer, polarisation] as [report, layer, 1, row]."""
+    return np.repeat(references, rows // 2, axis=2)[:, :, None]
 
 
 class Reports(NamedTuple):
