@@ -50,8 +50,7 @@ class Entry:
 
     def build(self, layout: Layout, bits: int | None = None, target: Precoders | None = None) -> Codec:
         """The codec for channels of `layout`, as far as it has no layout of its own."""
-        if bits is not None and (not isinstance(bits, Integral) or not 0 <= bits <= MAX_BITS):
-            raise NeftError(f"--bits takes a whole number from 1 to {MAX_BITS:,}, not {bits}.")
+        check_bits(bits)
         target = target or choose_target([self], layout)
         if self.target and target != self.target:
             raise NeftError(
@@ -65,6 +64,11 @@ class Entry:
         options = self.options or self.option_type()
         codec = self.make(Request(own, None if bits is None else int(bits), served, options, self.model))
         return RowsOfChannel(codec, target) if target and not codec.target else codec
+
+
+def check_bits(bits: int | None) -> None:
+    if bits is not None and (not isinstance(bits, Integral) or not 0 <= bits <= MAX_BITS):
+        raise NeftError(f"--bits takes a whole number from 1 to {MAX_BITS:,}, not {bits}.")
 
 
 def choose_target(
@@ -106,7 +110,7 @@ def find(source: Source, options: Mapping[str, Any] | None = None) -> Entry:
 def split_options(source: str) -> tuple[str, dict[str, str]]:
     """`name:key=value,key=value` as the name and the options."""
     written = re.fullmatch(r"(.{2,}):([\w-]+=[^,=/\\]*(?:,[\w-]+=[^,=/\\]*)*)", source)
-    if not written or os.path.exists(source):  # noqa: PTH110 - unlike Path's, it takes a name that is too long
+    if not written or Path(source).exists():
         return source, {}
     pairs = [pair.split("=") for pair in written[2].split(",")]
     options = {name.replace("-", "_"): value for name, value in pairs}
@@ -127,7 +131,7 @@ def _find(source: Source) -> Entry:
                 f"{path} is both a built-in codec and a folder here; write ./{path}, or rename it."
             )
         return built_in(str(source))
-    if os.path.exists(path):  # noqa: PTH110
+    if path.exists():
         return _on_disk(path)
     if plugins.is_plugin(str(source)):
         return Entry(str(source), partial(_plugin, str(source)))

@@ -97,7 +97,7 @@ def open_data(data: Any, expect: Layout | None = None, **options: Any) -> Source
     return open_channels(paths, expect=expect, **options)
 
 
-def counter(progress: Progress | None, total: int, remark: str = "") -> Callable[[int], None]:
+def counter(progress: Progress | None, total: int) -> Callable[[int], None]:
     """A function to call with each number of channels just done."""
     done = 0
 
@@ -105,7 +105,7 @@ def counter(progress: Progress | None, total: int, remark: str = "") -> Callable
         nonlocal done
         done += count
         if progress:
-            progress(done, total, remark)
+            progress(done, total, "")
 
     return advance
 

@@ -14,7 +14,7 @@ from neft.channels.layout import Layout
 from neft.channels.simulation.scenarios import Scenario
 from neft.channels.source import Source
 from neft.channels.splits import Splits, with_lineage
-from neft.codecs.base import MAX_BITS, Codec
+from neft.codecs.base import Codec
 from neft.errors import NeftError
 from neft.networks.blueprint import Blueprint
 from neft.training.folder import RunFolder
@@ -64,8 +64,7 @@ def plan_job(
     name: str, data: Any, options: NetworkOptions, data_options: dict[str, Any], released: Mapping[str, Any]
 ) -> Job:
     """Check the options, and choose what they leave open. `released` is from `RunFolder.released_options`."""
-    if options.bits is not None and not 0 <= options.bits <= MAX_BITS:
-        raise NeftError(f"--bits takes a whole number from 1 to {MAX_BITS:,}, not {options.bits}.")
+    catalog.check_bits(options.bits)
     guide, start = (None if each is None else _named_model(each) for each in (options.teacher, options.init))
     known = start or guide
     source = open_data(data, known and Layout.from_json(known.model.layout), **data_options)

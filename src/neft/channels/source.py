@@ -1,14 +1,13 @@
 """What --data names: a scenario or a set of channels, behind one interface."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from neft.channels.base import Channels, Reading
 from neft.channels.layout import Layout
 from neft.channels.splits import Splits
 
 
-@runtime_checkable
 class Source(Protocol):
     @property
     def name(self) -> str: ...

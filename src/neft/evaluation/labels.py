@@ -40,7 +40,7 @@ def checked(labels: Sequence[str], codecs: int) -> list[str]:
 
 def _folders(source: object, name: str) -> tuple[str, ...]:
     """Those above the model called `name`, if it is on disk."""
-    if not isinstance(source, str | os.PathLike) or not os.path.exists(path := Path(source).expanduser()):  # noqa: PTH110
+    if not isinstance(source, str | os.PathLike) or not (path := Path(source).expanduser()).exists():
         return ()
     path = path.resolve()
     own = path.parent if path.is_file() and path.stem != name else path

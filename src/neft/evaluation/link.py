@@ -6,14 +6,7 @@ from neft.channels.base import Channels
 from neft.channels.precoders import Precoders
 from neft.errors import NeftError
 from neft.evaluation.conditions import Conditions
-from neft.evaluation.metrics import (
-    decibels,
-    divide,
-    gram,
-    in_cache,
-    strongest_mode,
-    unit,
-)
+from neft.evaluation.metrics import decibels, divide, gram, in_cache, strongest_mode, unit
 from neft.evaluation.results import LinkScore
 from neft.evaluation.truth import Block
 

@@ -76,7 +76,7 @@ def restated(channels: Channels, **given: Any) -> Channels:
 
 def _expand(pattern: str | Path) -> list[Path]:
     path = Path(pattern).expanduser()
-    if os.path.isdir(path):  # noqa: PTH112 - unlike Path's, it takes a name that is too long
+    if path.is_dir():
         raise NeftError(f"{path} is a folder; name its files with a pattern, such as '{path / '*.npy'}'.")
     if os.path.lexists(path) or not glob.has_magic(str(path)):
         return [path]

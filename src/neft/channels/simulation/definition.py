@@ -145,8 +145,7 @@ def check_definition(tables: dict[str, Any], name: str, overrides: dict[tuple[st
 
 def _conflicts(definition: Definition) -> Iterator[str]:
     """What is wrong with keys that are each right alone."""
-    tables = {table: getattr(definition, table) for table in TABLES}
-    given = {f"{table}.{key}" for table, keys in tables.items() if keys for key in keys.model_fields_set}
+    given = {f"{table}.{key}" for table, keys in definition if keys for key in keys.model_fields_set}
     for key in sorted(given):
         if reason := _why_unused(key, definition):
             yield f"{key} would have no effect, as {reason}"
