@@ -1,13 +1,11 @@
 """The evaluate command."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
-from typer.main import get_current_context
 
 import neft
 from neft.cli.options import (
@@ -21,6 +19,7 @@ from neft.cli.options import (
     Report,
     Seed,
     Subbands,
+    typed_command,
     with_options,
 )
 from neft.cli.output import progress_bar, show, show_json, tell
@@ -185,6 +184,6 @@ def save_report(
     """`write_report`, with the command as it was typed."""
     from neft.study.report import write_report
 
-    command = shlex.join(["neft", *get_current_context().obj])
-    write_report(path, title, tables, plots, force, assets, {"Command": command, **(record or {})}, inputs)
+    record = {"Command": typed_command(), **(record or {})}
+    write_report(path, title, tables, plots, force, assets, record, inputs)
     tell(f"Wrote {path}.")

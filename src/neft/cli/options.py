@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
+from typer.main import get_current_context
 
 from neft.channels.files.options import ReadOptions
 from neft.channels.simulation.options import ScenarioOptions
@@ -63,6 +65,10 @@ def _parameter(field: Field[Any]) -> inspect.Parameter:
     option = Option(*spelling, help=field.metadata["help"], metavar=field.metadata["metavar"])
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def typed_command() -> str:
+    return shlex.join(["neft", *get_current_context().obj])
 
 
 def refuse_repeats(command: Any, arguments: list[str]) -> None:

@@ -28,6 +28,15 @@ def tell(remark: str) -> None:
 
 
 @contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell("Stopped. Repeat the command to resume.")
+        raise
+
+
+@contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int, str], None]]:
     """A bar on a terminal. In a log, a line every few seconds."""
     if not sys.stderr.isatty():

@@ -1,16 +1,15 @@
 """The commands that run whole studies."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import neft
-from neft.cli.options import Force, Json
-from neft.cli.output import progress_bar, show, show_json, tell
+from neft.cli.options import Force, Json, typed_command
+from neft.cli.output import progress_bar, resumable, show, show_json, tell
 
 if TYPE_CHECKING:
     from neft.study.plans.running import Study
@@ -19,7 +18,6 @@ Jobs = Annotated[int | None, Option(min=1, help="Runs at a time.  [default: one 
 
 
 def study(
-    context: Context,
     plan: Annotated[Path, Argument(metavar="PLAN.toml", help="Models, codecs, budgets, seeds and data.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="For the runs and the report.")],
     jobs: Jobs = None,
@@ -29,13 +27,12 @@ def study(
     """Train what a plan lacks, score it all, and write one report. Repeat the command to resume."""
     from neft.study.plans.running import run_study
 
-    with _working(context) as reporting:
+    with _working() as reporting:
         found = run_study(plan, output, jobs=jobs, force=force, **reporting)
     _show(found, json)
 
 
 def reproduce(
-    context: Context,
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER")] = Path("reproduction"),
     train: Annotated[bool, Option("--train", help="Train everything anew, in place of what ships.")] = False,
     only: Annotated[
@@ -48,29 +45,25 @@ def reproduce(
     """Make the paper's tables and figures, with the published figures beside ours."""
     from neft.study.reproduction import running
 
-    with _working(context) as reporting:
+    with _working() as reporting:
         found = running.reproduce(output, only or ["*"], train, budget, jobs, force, **reporting)
     _show(found)
 
 
 @contextmanager
-def _working(context: Context) -> Iterator[dict[str, Any]]:
+def _working() -> Iterator[dict[str, Any]]:
     """A bar for each stage, which is the first word of a remark."""
     bars: dict[str, Any] = {}
-    try:
-        with ExitStack() as showing:
+    with resumable(), ExitStack() as showing:
 
-            def progress(done: int, total: int, remark: str) -> None:
-                stage, _, rest = remark.partition(" ")
-                if stage not in bars:
-                    showing.close()
-                    bars[stage] = showing.enter_context(progress_bar(stage.capitalize()))
-                bars[stage](done, total, rest)
+        def progress(done: int, total: int, remark: str) -> None:
+            stage, _, rest = remark.partition(" ")
+            if stage not in bars:
+                showing.close()
+                bars[stage] = showing.enter_context(progress_bar(stage.capitalize()))
+            bars[stage](done, total, rest)
 
-            yield {"progress": progress, "record": {"Command": shlex.join(["neft", *context.obj])}}
-    except KeyboardInterrupt:
-        tell("Stopped. Repeat the command to resume.")
-        raise
+        yield {"progress": progress, "record": {"Command": typed_command()}}
 
 
 def _show(found: Study, json: bool = False) -> None:

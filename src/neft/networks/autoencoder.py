@@ -17,7 +17,7 @@ from neft.networks.quantiser import CodewordStatistics, Floats, Quantiser, unit_
 def build_network(blueprint: Blueprint) -> nn.Module:
     """A module whose `encoder` takes [batch, 2, height, width] to [batch, numbers], and `decoder` back."""
     name, options = blueprint.architecture, blueprint.network_options
-    factory = plugins.trust(f"neft.networks.{ARCHITECTURES[name].factory}") if name in ARCHITECTURES else name
+    factory = plugins.trust(f"neft.networks.{ARCHITECTURES[name]}") if name in ARCHITECTURES else name
     sizes = dict(zip(("height", "width", "numbers"), (*blueprint.image, blueprint.codeword), strict=True))
     offered = {"layout": blueprint.layout, "target": blueprint.target}
     for key in options.keys() & {*sizes, *offered, "offered"}:

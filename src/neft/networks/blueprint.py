@@ -9,7 +9,7 @@ from neft.channels.layout import Layout
 from neft.channels.precoders import Precoders
 from neft.errors import NeftError, unknown_name
 from neft.modelfile import ModelFile
-from neft.networks.architectures import ARCHITECTURES
+from neft.networks.architectures import ARCHITECTURES, BY_SUBBAND
 
 FRONTS = ("antenna", "beam", "beam-delay")
 DEFAULT_RATIO = 16
@@ -79,7 +79,7 @@ class Blueprint:
                 "antenna"
                 if not target
                 else "beam"
-                if _by_subband(architecture) and not taps
+                if architecture in BY_SUBBAND and not taps
                 else "beam-delay"
             )
         # A delay between two taps leaks to both sides, and the strongest path need not be the first.
@@ -146,7 +146,7 @@ class Blueprint:
     def image(self) -> tuple[int, int]:
         """Height and width of the network's input, as a rule multiples of 8. Antennas fill it row by row."""
         tx, rx, grid = self.layout.tx, self.input_layout.rx, self.layout.grid or self.layout.ports
-        if _by_subband(self.architecture):
+        if self.architecture in BY_SUBBAND:
             return self.slices // rx, rx * tx
         if self.slices >= 8:
             width = tx
@@ -161,7 +161,7 @@ class Blueprint:
     def slice_length(self) -> int:
         """What one slice takes up of the image, with the padding that lets the next start a new row."""
         tx, width = self.layout.tx, self.image[1]
-        return tx if _by_subband(self.architecture) else width * math.ceil(tx / width)
+        return tx if self.architecture in BY_SUBBAND else width * math.ceil(tx / width)
 
     def same_input(self, other: Blueprint) -> bool:
         """Whether the two networks see the same image of a channel."""
@@ -214,7 +214,3 @@ class Blueprint:
     @classmethod
     def of(cls, model: ModelFile) -> Blueprint:
         return cls.from_settings(Layout.from_json(model.layout), model.settings)
-
-
-def _by_subband(architecture: str) -> bool:
-    return architecture in ARCHITECTURES and ARCHITECTURES[architecture].by_subband

@@ -22,6 +22,7 @@ SQUEEZED = (
 )
 HOLLOW: dict[str, Any] = {"linestyle": "", "markerfacecolor": "white", "zorder": 3}
 REFERENCE = {"color": "#808080", "linestyle": ":"}
+QUANTISED_AFTER = "quantised after training"
 
 
 class Point(NamedTuple):
@@ -35,9 +36,9 @@ class Point(NamedTuple):
 Curves = Mapping[str, Sequence[Point]]
 
 
-def curves_plot(name: str, caption: str, curves: Curves, xlabel: str, ylabel: str, **options: Any) -> Plot:
-    """A curve for each label. The options are those of `panels_plot`."""
-    return panels_plot(name, caption, {"": curves}, xlabel, ylabel, **options)
+def curves_plot(name: str, caption: str, curves: Curves, xlabel: str, ylabel: str) -> Plot:
+    """A curve for each label."""
+    return panels_plot(name, caption, {"": curves}, xlabel, ylabel)
 
 
 @styled()
@@ -72,7 +73,7 @@ def panels_plot(
     entries: list[tuple[str, Artist]] = [(label, Line2D([], [], **looks[label])) for label in labels]
     if not all(point.filled for points in every for point in points):
         sample = Line2D([], [], color="#444444", marker="o", **HOLLOW)
-        entries.append(("quantised after training", sample))
+        entries.append((QUANTISED_AFTER, sample))
         caption += " Open markers are networks quantised after training, and not trained for that budget."
     add_legend(figure, entries)
     return Plot(name, caption, figure)

@@ -15,11 +15,9 @@ MOST_ANGLES = 400  # fewer than a panel's pixels, so that no narrow beam falls b
 
 
 @styled()
-def focus_plot(
-    channel: np.ndarray, layout: Layout, restored: np.ndarray | Mapping[str, np.ndarray] | None = None
-) -> Plot:
-    """One channel [subcarrier, rx, tx] alone, or beside what was restored: one array, or several by label."""
-    others = {} if restored is None else restored if isinstance(restored, Mapping) else {"Restored": restored}
+def focus_plot(channel: np.ndarray, layout: Layout, restored: Mapping[str, np.ndarray] | None = None) -> Plot:
+    """One channel [subcarrier, rx, tx] alone, or beside what was restored, by label."""
+    others = restored or {}
     titles = ["True" if others else "", *others]
     channels = np.stack([np.reshape(one, layout.shape) for one in (channel, *others.values())])
     in_beams = layout.domain != "antenna"

@@ -10,7 +10,7 @@ from neft.evaluation import Comparison, LinkScore, Scores
 from neft.evaluation.results import counted, layer_name
 from neft.study.figures.base import Plot, look, styled
 from neft.study.figures.channels import Chosen, distribution_plot, places_plot, restored_focus_plot
-from neft.study.figures.curves import REFERENCE, Limits, Point, checked_limits, panels_plot
+from neft.study.figures.curves import QUANTISED_AFTER, REFERENCE, Limits, Point, checked_limits, panels_plot
 from neft.study.tables.scores import budget, series
 
 NAMES = ("rate-distortion", "sgcs", "sum-rate", "error", "focus")  # every figure's starts with one of these
@@ -120,9 +120,7 @@ class _Sweep:
     def _points(self, value: Callable[[Scores], tuple[Any, ...]]) -> dict[str, list[Point]]:
         return {
             label: [
-                Point(self.place(row), *value(row))._replace(
-                    filled=row.quantisation != "quantised after training"
-                )
+                Point(self.place(row), *value(row))._replace(filled=row.quantisation != QUANTISED_AFTER)
                 for row in rows
             ]
             for label, rows in self.curves.items()

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from neft.evaluation import Scores
 from neft.study.figures import Plot, Point, curves_plot
+from neft.study.figures.curves import QUANTISED_AFTER
 from neft.study.plans.reading import DEFAULT_GROUP
 from neft.study.plans.scoring import Outcome
 from neft.study.tables import Cell, Column, Spread, Table
+from neft.study.tables.scores import UNMET
 
 HEADLINE, DETAILS, COST, FAILURES = TITLES = "Scores", "Every score", "Cost", "Failures"
 FIGURE_NAME = "study"
 SPREAD = "A ± follows a mean over seeds, and is their standard deviation."
-QUANTISED_AFTER = "quantised after training"
 
 Figures = dict[Column, Callable[[Scores], float | None]]
 
@@ -31,7 +32,7 @@ class _Line(NamedTuple):
 
     def cell(self, value: Callable[[Scores], float | None]) -> Cell:
         if not self.scores:
-            return "failed" if any(each.failure for each in self.outcomes) else "not met"
+            return "failed" if any(each.failure for each in self.outcomes) else UNMET
         return over_seeds(map(value, self.scores))
 
 

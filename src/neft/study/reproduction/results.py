@@ -1,7 +1,7 @@
 """What each run of the plan scores, afresh or as it was recorded."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from neft import atomic, catalog
@@ -55,8 +55,8 @@ def gather(plan: Plan, outcomes: list[Outcome], folder: Path | None) -> dict[str
                 if folder
                 else recorded.get(name, {}).get("history", [])
             )
-            result = Result(scores.bits, scores.nmse_db, scores.rho, history=history, **facts)
-            results[name] = replace(result, unit_range_nmse_db=scores.unit_range_nmse_db)
+            facts |= {"history": history, "unit_range_nmse_db": scores.unit_range_nmse_db}
+            results[name] = Result(scores.bits, scores.nmse_db, scores.rho, **facts)
     return {name: results[name] for name in plan.runs if name in results}
 
 
