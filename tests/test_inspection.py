@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import neft
 from neft.channels import samples
 from neft.channels.base import ArrayChannels
 from neft.channels.files.opening import from_array, open_channels
@@ -106,3 +107,10 @@ def test_each_polarisation_is_mapped_as_the_array_that_it_is():
     single = np.asarray(load_scenario("paper", antennas=64).simulate(1))[0]
     both = angle_range_map(np.concatenate([single, -single]), Layout(128, polarisations=2))
     np.testing.assert_allclose(both.power, angle_range_map(single, Layout(64)).power, atol=1e-5)
+
+
+def test_a_stated_convention_holds_when_more_is_stated():
+    values = np.asarray(neft.simulate("paper", count=24)).conj()
+    with pytest.raises(neft.NeftError, match="pass --conjugate"):
+        neft.read(neft.read(values), carrier=28e9).check_convention()
+    neft.read(neft.read(values, conjugate=False), carrier=28e9).check_convention()

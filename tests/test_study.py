@@ -148,6 +148,16 @@ def test_codecs_alone_are_scored_under_each_stress(write):
     assert clean[2] < noisy[2] - 3
 
 
+def test_the_imports_that_a_network_uses_count_as_its_code(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def code(imports):
+        (tmp_path / "imports_blocks.py").write_text(f"{imports}\ndef network():\n    return Block()\n")
+        return stamps.own_code("imports_blocks:network")
+
+    assert code("from a import Block") == code("from a import Block, Other") != code("from b import Block")
+
+
 def test_only_the_code_that_a_network_leads_to_counts_as_its_own(write):
     sys.path.append(str(Path.cwd()))
     before = stamps.own_code("study_networks:linear")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import neft
+from neft.channels.base import ArrayChannels
 from neft.codecs.tracking.digits import as_number
 from neft.codecs.tracking.memory import CORRECTION, PATHS, PREFIX_BITS, Memory
 
@@ -231,3 +232,13 @@ def test_mistakes_get_one_line():
         neft.load("tracking", 128, subcarriers=2048)
     with pytest.raises(neft.NeftError, match="--delay"):
         neft.evaluate("tracking", neft.simulate("paper", 2, reports=3), delay=3)
+
+
+def test_positions_that_coincide_are_tracked_as_polarisations():
+    walk = neft.simulate("multipath", count=1, antennas=32, polarisations=2, speed=3, reports=8)
+    channels, metres = np.asarray(walk)[0], walk.layout.antennas()[:32] * 299_792_458 / 28e9
+    placed = neft.Layout(64, positions=np.tile(metres, (2, 1)), carrier=28e9)
+    codec = neft.load("tracking", 192, like=ArrayChannels(channels, layout=placed))
+    user, station = codec.encoder(), codec.decoder()
+    errors = [error_db(each[None], station.decode(user.encode(each))[None]) for each in channels]
+    assert errors[-1] < errors[0] - 10

@@ -114,6 +114,7 @@ def _fit(
         raise NeftError(
             f"A fitted {name} serves every budget; drop --bits here, and give it when you use it."
         )
+    catalog.check_bits(options.bits)
     run.unfinished({"architecture": name})
     source = open_data(data, **data_options)
     target = catalog.choose_target([], source.layout, options.rank, options.subbands, source.reading.subbands)

@@ -102,6 +102,8 @@ class RestatedChannels(Channels):
     """
 
     def __init__(self, whole: Channels, layout: Layout, reading: Reading, conjugate: bool | None) -> None:
+        if conjugate is None and isinstance(whole, type(self)) and whole._conjugate is False:
+            conjugate = False  # stating more of them does not take that back
         if conjugate:
             reading = replace(reading, how=f"{reading.how}, conjugated", conjugated=not reading.conjugated)
         super().__init__(whole.name, layout, whole.shape, reading, whole.reports)

@@ -48,12 +48,12 @@ class ChangeCoder:
     """Takes `Courses` on to the next report, in a number below 2**bits."""
 
     def __init__(self, geometric: GeometricCodec, bits: int) -> None:
-        layout = geometric.layout
-        self.geometric, self._bits, self._elements = geometric, bits, layout.elements
+        layout, aperture = geometric.layout, geometric.aperture  # which pairs antennas that share a place
+        self.geometric, self._bits, self._elements = geometric, bits, aperture.points.shape[1]
         self.most_paths = max(min(bits // BITS_FOR_A_PATH, MOST_PATHS), 1)
-        self._none = no_courses(layout.rx * layout.polarisations)
+        self._none = no_courses(layout.rx * aperture.polarisations)
         spread = np.linalg.norm(layout.antennas().std(axis=0)) * np.arange(layout.subcarriers).std()
-        rates = geometric.sensitivities(self._none.with_plain_path(1, layout.elements).paths())[0]
+        rates = geometric.sensitivities(self._none.with_plain_path(1, self._elements).paths())[0]
         self._rates = np.append(rates, 0.0 if layout.knows_band else math.pi * spread)
         self._numbers = self._none.past.shape[2]
         self._sent = np.append(self._rates > STILL, np.ones(self._numbers - GEOMETRY, bool))

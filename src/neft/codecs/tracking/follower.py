@@ -65,7 +65,7 @@ class Follower:
 
     def _search(self, channel: np.ndarray, courses: Courses) -> tuple[Paths, float]:
         most = min(len(courses.spans) + 3, self._coder.most_paths + 1)
-        branches = channel.shape[1] * self._coder.geometric.layout.polarisations
+        branches = channel.shape[1] * self._coder.geometric.aperture.polarisations
         generous = self._coder.geometric.with_bits(most * (SEARCH_BITS + 20 * (branches - 1)))
         paths = generous.paths_of(generous.attempt(channel[None], most)[0][0])
         self.is_complete = len(paths.gains) < most

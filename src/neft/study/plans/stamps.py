@@ -1,6 +1,7 @@
 """What a run was trained from, so that a study never shows an old model under a changed plan."""
 
 import ast
+import copy
 import hashlib
 import importlib.util
 import json
@@ -61,9 +62,10 @@ def own_code(name: str) -> list[str]:
         spec = importlib.util.find_spec(module)
         if not (spec and spec.origin) or "site-packages" in spec.origin:  # a library's is known by its name
             return []
-        statements = ast.parse(read_text(Path(spec.origin))).body
+        body = ast.parse(read_text(Path(spec.origin))).body
     except Exception:  # the run itself reports what is wrong with its module
         return []
+    statements = [each for statement in body for each in _one_name_an_import(statement)]
     reached, waiting = set(), {wanted}
     while waiting:
         sought = waiting.pop()
@@ -74,8 +76,17 @@ def own_code(name: str) -> list[str]:
     return [ast.unparse(statements[at]) for at in sorted(reached)]
 
 
+def _one_name_an_import(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return [copy.replace(statement, names=[alias]) for alias in statement.names]
+    return [statement]
+
+
 def _names_defined(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
-    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    nodes = list(ast.walk(statement))
+    imported = {node.asname or node.name.partition(".")[0] for node in nodes if isinstance(node, ast.alias)}
+    return imported | {
+        node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
