@@ -21,7 +21,7 @@ from neft.study.bench import one_core
 from neft.study.reproduction.published import PUBLISHED
 
 PAPER_SAMPLES = 20_000_000
-SIZED_SAMPLES, SIZED_SEED = 250_000, 1
+SIZED_SAMPLES, SIZED_SEED = 330_000, 1
 TIMED_SAMPLES, TURNS = 7680, 3
 EARLY_SAMPLES = 50_000  # until the first checkpoint; SOAP follows its bases more closely that long
 EAGER = {"recipe": "paper", "compile": False}
@@ -31,7 +31,7 @@ if torch.cpu.get_capabilities().get("avx512_bf16"):
 
 
 def samples_per_second(folder, samples=TIMED_SAMPLES, **options):
-    """Begin or resume a run. Start-up and compiling are left out."""
+    """Begin or resume a run. Start-up and compiling are left out, and no validation falls in a turn."""
     marks = []
 
     def progress(done, total, remark):
@@ -40,15 +40,7 @@ def samples_per_second(folder, samples=TIMED_SAMPLES, **options):
             raise KeyboardInterrupt
 
     with suppress(KeyboardInterrupt):
-        neft.train(
-            "neft",
-            folder,
-            samples=1_000_000,
-            train_channels=10_000,
-            device="cpu",
-            progress=progress,
-            **options,
-        )
+        neft.train("neft", folder, samples=1_000_000, device="cpu", progress=progress, **options)
     (first, start), (last, end) = marks[1], marks[-1]
     return (last - first) / (end - start)
 

@@ -101,8 +101,10 @@ class RestatedChannels(Channels):
     `conjugate` is None if nothing was stated, and then the values themselves may belie it.
     """
 
+    _conjugate: bool | None
+
     def __init__(self, whole: Channels, layout: Layout, reading: Reading, conjugate: bool | None) -> None:
-        if conjugate is None and isinstance(whole, type(self)) and whole._conjugate is False:
+        if conjugate is None and isinstance(whole, RestatedChannels) and whole._conjugate is False:
             conjugate = False  # stating more of them does not take that back
         if conjugate:
             reading = replace(reading, how=f"{reading.how}, conjugated", conjugated=not reading.conjugated)
