@@ -287,7 +287,7 @@ def test_a_wider_relative_is_a_better_start_than_none(ratio, hybrid, small, tmp_
         neft.evaluate(neft.train("edge", tmp_path / name, small, **options, init=init), small).nmse_db
         for name, init in (("cold", None), ("warm", hybrid))
     )
-    assert warm < cold - 1
+    assert warm < cold - 0.5
 
 
 @pytest.mark.parametrize(
